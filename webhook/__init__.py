@@ -1,0 +1,1 @@
+"""podkeel: keeps workloads spread over zones, and nodes removable."""

@@ -1,0 +1,42 @@
+"""What podkeel concluded about one object."""
+
+from enum import StrEnum
+
+import msgspec
+
+from webhook.objects import Json
+
+
+class Action(StrEnum):
+    PATCH = "patch"
+    DENY = "deny"
+    WARN = "warn"
+    SKIP = "skip"
+    WOULD_PATCH = "would-patch"
+    WOULD_DENY = "would-deny"
+
+
+class Finding(msgspec.Struct, gc=False):
+    policy: str
+    rule: str
+    action: Action
+    message: str
+
+    @property
+    def summary(self) -> str:
+        source = f"policy {self.policy}, {self.rule}" if self.rule else f"policy {self.policy}"
+        return f"{source}: {self.message}"
+
+
+class Decision(msgspec.Struct, gc=False):
+    findings: list[Finding] = []
+    patch: list[Json] = []
+    # The whole patch that the pod would get if the auditing policies enforced too.
+    withheld_patch: list[Json] = []
+
+    def has(self, action: Action) -> bool:
+        return any(finding.action is action for finding in self.findings)
+
+    @property
+    def allowed(self) -> bool:
+        return not self.has(Action.DENY)

@@ -1,0 +1,94 @@
+"""Loads a policy file, or a folder of them, as one set: whole or not at all."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from webhook.documents import SUFFIXES, Document, files_under, parse, read_text, source_name
+from webhook.errors import InputError, PodkeelError
+from webhook.policy.format import Policy
+from webhook.policy.index import MatchIndex
+from webhook.rules import RULE_NAMES
+from webhook.schema import explain
+
+LARGEST_SET_BYTES = 4 * 2**20
+_MOST_REPORTED = 20
+
+
+class PolicyError(PodkeelError):
+    def __init__(self, problems: list[InputError]) -> None:
+        super().__init__("\n".join(map(str, problems[:_MOST_REPORTED])))
+
+
+class PolicySet:
+    def __init__(self, policies: Iterable[Policy]) -> None:
+        self.policies = sorted(policies, key=lambda policy: policy.metadata.name)
+        self.index = MatchIndex([(policy.spec.match, policy) for policy in self.policies])
+        rules = [policy.spec.rules for policy in self.policies]
+        self.topology_keys = {each.zone_spread.topology_key for each in rules if each.zone_spread}
+        self.blockers = list(
+            dict.fromkeys(
+                blocker
+                for each in rules
+                if each.eviction_annotations
+                for blocker in each.eviction_annotations.blockers
+            )
+        )
+
+
+def built_in() -> PolicySet:
+    spec = {"mode": "enforce", "rules": dict.fromkeys(RULE_NAMES)}
+    header = {"apiVersion": "podkeel.dev/v1", "kind": "Policy", "metadata": {"name": "built-in"}}
+    return PolicySet([Policy.model_validate({**header, "spec": spec})])
+
+
+def load(path: Path) -> PolicySet:
+    return from_texts(str(path), read(path))
+
+
+def read(path: Path) -> dict[str, str]:
+    """The text of each policy file, by name."""
+    texts, size = {}, 0
+    for file in files_under(path, recurse=False):
+        text = texts[source_name(file)] = read_text(file, LARGEST_SET_BYTES)
+        size += len(text)
+        if size > LARGEST_SET_BYTES:
+            raise InputError(str(path), None, "holds more than the limit of 4 MiB of policies")
+    return texts
+
+
+def from_texts(origin: str, texts: dict[str, str]) -> PolicySet:
+    documents = (
+        document for source, text in texts.items() for document in parse(source, text, strict=True)
+    )
+    return from_documents(origin, documents)
+
+
+def from_documents(origin: str, documents: Iterable[Document | InputError]) -> PolicySet:
+    policies: list[Policy] = []
+    places: dict[str, str] = {}
+    problems: list[InputError] = []
+    for document in documents:
+        if len(problems) >= _MOST_REPORTED:
+            break
+        if isinstance(document, InputError):
+            problems.append(document)
+            continue
+        try:
+            policy = Policy.model_validate(document.data)
+        except ValidationError as failure:
+            problems += [document.error(path, message) for path, message in explain(failure)]
+            continue
+        name, path = policy.metadata.name, ("metadata", "name")
+        if name in places:
+            problem = f"metadata.name: a policy named {name} is already at {places[name]}"
+            problems.append(document.error(path, problem))
+        places[name] = f"{document.source}:{document.line_of(path)}"
+        policies.append(policy)
+    if not problems and not policies:
+        hint = f"in a folder, files must end in {', '.join(SUFFIXES)}"
+        problems.append(InputError(origin, None, f"holds no policy ({hint})"))
+    if problems:
+        raise PolicyError(problems)
+    return PolicySet(policies)

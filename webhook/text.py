@@ -1,0 +1,30 @@
+"""Makes users' text safe to show in a header, a log line or a terminal."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+
+
+def printable(text: str) -> str:
+    """Spell out control characters: terminals obey them, and the API server drops the warning."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def quoted(value: str) -> str:
+    return f'"{printable(clip(value, 40))}"'
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def suggestion(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
+    """A hint that names the nearest choice, to end a message with; empty if none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=cutoff)
+    return f'; did you mean "{by_lower_case[nearest[0]]}"?' if nearest else ""
