@@ -1,0 +1,54 @@
+"""The two live reads that an admission may need."""
+
+from contextlib import suppress
+from itertools import islice
+
+import msgspec
+
+from webhook.cluster.client import Client, Query
+from webhook.cluster.mirror import Named
+from webhook.cluster.paths import api_path, workload_path
+from webhook.objects import NAMESPACE_NAME, Fields, Labels, Metadata, Object, Selector
+from webhook.workload import Workload
+
+# Under the chart's 3 s timeout, so that the API server gets an answer and not silence.
+TIMEOUT_SECONDS = 2
+
+
+class _ControllerRevision(Fields):
+    metadata: Metadata
+    # A patch, whose shape is up to the controller that wrote it.
+    data: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+def namespace_labels(client: Client, name: str) -> Labels:
+    namespace = client.get(api_path("v1", "namespaces", name=name), Named, TIMEOUT_SECONDS)
+    return namespace.metadata.labels if namespace else {NAMESPACE_NAME: name}
+
+
+def retained_templates(client: Client, workload: Workload) -> list[Object]:
+    """The pod templates that `kubectl rollout undo` could bring back."""
+    selector = msgspec.convert(workload.resource.spec.selector, Selector)
+    # The owner decides; labels only shorten the list, and all of them could overflow the URL.
+    labels = islice(selector.match_labels.items(), 8)
+    query: Query = {"labelSelector": ",".join(f"{key}={value}" for key, value in labels)}
+
+    def is_owned(metadata: Metadata) -> bool:
+        uid = workload.resource.metadata.uid
+        return any(owner.uid == uid for owner in metadata.owner_references)
+
+    holders: list[Object] = []
+    if workload.kind in ("Deployment", "Rollout"):
+        path = workload_path("ReplicaSet", workload.namespace)
+        for page in client.pages(path, Object, query, timeout=TIMEOUT_SECONDS, attempts=1):
+            holders += [each for each in page.items or () if is_owned(each.metadata)]
+    elif workload.kind in ("StatefulSet", "DaemonSet"):
+        path = api_path("apps/v1", "controllerrevisions", workload.namespace)
+        for revisions in client.pages(
+            path, _ControllerRevision, query, timeout=TIMEOUT_SECONDS, attempts=1
+        ):
+            for revision in revisions.items or ():
+                if is_owned(revision.metadata):
+                    with suppress(msgspec.ValidationError):
+                        holders.append(msgspec.json.decode(revision.data, type=Object))
+    return [holder.spec.template for holder in holders if holder.spec.template]

@@ -1,0 +1,1 @@
+"""The commands that run and end: check, test, scan and expire."""

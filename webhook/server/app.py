@@ -1,0 +1,164 @@
+"""The two HTTP applications: admission over TLS, and probes and metrics in plain HTTP."""
+
+import logging
+import time
+from collections.abc import Callable
+
+import msgspec
+from fastapi import FastAPI, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from webhook.server import metrics
+from webhook.server.admission import Admission, UndecidedError
+from webhook.server.log import Log
+from webhook.server.review import BadReviewError, read_request, write_response
+from webhook.text import clip, printable
+
+logger = logging.getLogger(__name__)
+
+# An update carries two objects of up to 3 MiB, and Go's JSON can spell one byte with six.
+LARGEST_BODY_BYTES = 40 * 2**20
+_ALL_BODIES_BYTES = 64 * 2**20
+_JSON = (b"content-type", b"application/json")
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, message: str, *headers: tuple[bytes, bytes]) -> None:
+        self.status = status
+        self.message = printable(clip(message, 400))
+        self.headers = headers
+
+
+# The API server retries a request that is answered with this header.
+_RETRY = (b"retry-after", b"1")
+_CLOSE = (b"connection", b"close")
+
+
+class _Bodies:
+    """Receives bodies that come in several parts, within one budget for all connections."""
+
+    def __init__(self) -> None:
+        self._held = 0
+
+    async def rest(self, first: bytes, scope: Scope, receive: Receive) -> bytearray:
+        declared = int(dict(scope["headers"]).get(b"content-length", 0))
+        body, part, more = bytearray(), first, True
+        try:
+            while True:
+                if max(declared, len(body) + len(part)) > LARGEST_BODY_BYTES:
+                    raise _Refusal(413, "the review is over the limit of 40 MiB", _CLOSE)
+                if self._held + len(part) > _ALL_BODIES_BYTES:
+                    raise _Refusal(429, "too many large reviews at once", _RETRY, _CLOSE)
+                body += part
+                self._held += len(part)
+                if not more:
+                    return body
+                message = await receive()
+                if message["type"] == "http.disconnect":
+                    raise _Refusal(400, "the connection closed before the review was complete")
+                part, more = message["body"], message["more_body"]
+        finally:
+            self._held -= len(body)
+
+
+class _Webhook:
+    """A plain ASGI endpoint: FastAPI's parameter handling would cost more than the decision."""
+
+    def __init__(
+        self,
+        name: str,
+        admission: Admission,
+        log: Log,
+        bodies: _Bodies,
+        is_ready: Callable[[], bool],
+    ) -> None:
+        self._name = name
+        self._mutating = name == "mutate"
+        self._admission = admission
+        self._log = log
+        self._bodies = bodies
+        self._is_ready = is_ready
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        status, headers = 200, [_JSON]
+        try:
+            message = await receive()
+            body = message.get("body", b"")
+            if message.get("more_body"):
+                body = await self._bodies.rest(body, scope, receive)
+            answer = await self._answer(body)
+        except Exception as error:
+            refusal = _refusal_for(error)
+            metrics.requests(self._name, "error").inc()
+            logger.warning("/%s answered %d: %s", self._name, refusal.status, refusal.message)
+            status, answer = refusal.status, msgspec.json.encode({"detail": refusal.message})
+            headers += refusal.headers
+        headers.append((b"content-length", b"%d" % len(answer)))
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": answer})
+
+    async def _answer(self, body: bytes | bytearray) -> bytes:
+        started = time.perf_counter()
+        if not self._is_ready():
+            raise _Refusal(503, "podkeel has not read the cluster yet", _RETRY)
+        request = read_request(body)
+        workload, decision = await self._admission.decide(request, self._mutating)
+        answer = write_response(request.uid, decision)
+        result = "allowed"
+        if workload and decision.findings:
+            result = "patched" if decision.patch else "allowed" if decision.allowed else "denied"
+            self._log.decision(self._name, request, workload, decision)
+            for finding in decision.findings:
+                metrics.findings(finding.policy, finding.rule, finding.action).inc()
+        metrics.requests(self._name, result).inc()
+        metrics.duration(self._name).observe(time.perf_counter() - started)
+        return answer
+
+
+def _refusal_for(error: Exception) -> _Refusal:
+    match error:
+        case _Refusal():
+            return error
+        case BadReviewError() | msgspec.ValidationError():
+            return _Refusal(400, str(error))
+        case UndecidedError():
+            return _Refusal(503, str(error))
+    logger.error("unexpected failure", exc_info=error)
+    return _Refusal(500, "podkeel failed; see its log")
+
+
+def _bare_app() -> FastAPI:
+    return FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+
+
+def admission_app(admission: Admission, log: Log, is_ready: Callable[[], bool]) -> FastAPI:
+    app, bodies = _bare_app(), _Bodies()
+    for name in ("mutate", "validate"):
+        webhook = _Webhook(name, admission, log, bodies, is_ready)
+        app.router.routes.append(Route(f"/{name}", webhook, methods=["POST"]))
+    return app
+
+
+def probes_app(reason_not_ready: Callable[[], str | None]) -> FastAPI:
+    app = _bare_app()
+
+    @app.get("/healthz")
+    async def healthz() -> Response:
+        return Response("ok\n", media_type="text/plain")
+
+    @app.get("/readyz")
+    async def readyz() -> Response:
+        reason = reason_not_ready()
+        return Response(f"{reason or 'ok'}\n", 503 if reason else 200, media_type="text/plain")
+
+    @app.get("/metrics")
+    async def prometheus() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return app

@@ -1,0 +1,150 @@
+"""AdmissionReview v1, in and out."""
+
+from typing import Any, Generic, Literal, TypeVar
+
+import msgspec
+
+from webhook.decision import Action, Decision
+from webhook.errors import PodkeelError
+from webhook.objects import Fields, Json, Object, without_nulls
+from webhook.text import clip, printable
+from webhook.workload import is_judged
+
+# The API server shares 4,096 characters among all sources, then cuts warnings to 256.
+_WARNING_CHARACTERS = 256
+_ALL_WARNINGS_CHARACTERS = 2048
+_DENIAL_CHARACTERS = 2048
+_AUDIT_CHARACTERS = 4096
+_AUDIT_PATCH_BYTES = 64 * 1024
+
+_WARNING_PREFIXES = {
+    Action.WARN: "podkeel ",
+    Action.WOULD_PATCH: "podkeel audit, would patch pods: ",
+    Action.WOULD_DENY: "podkeel audit, would deny: ",
+}
+
+_Body = TypeVar("_Body")
+
+
+class BadReviewError(PodkeelError):
+    pass
+
+
+class GroupKind(Fields):
+    kind: str
+    group: str = ""
+
+
+class User(Fields):
+    username: str = ""
+
+
+class Request(Fields, Generic[_Body]):
+    uid: str
+    kind: GroupKind
+    operation: str
+    namespace: str = ""
+    sub_resource: str = ""
+    user_info: User | None = None
+    dry_run: bool | None = None
+    object: _Body | None = None
+    old_object: _Body | None = None
+
+
+class _Review(Fields, Generic[_Body]):
+    api_version: Literal["admission.k8s.io/v1"]
+    request: Request[_Body]
+
+
+class _Status(Fields):
+    code: int
+    reason: str
+    message: str
+
+
+class _Response(Fields):
+    uid: str
+    allowed: bool
+    status: _Status | None = None
+    patch_type: str | None = None
+    patch: bytes | None = None
+    warnings: list[str] | None = None
+    audit_annotations: dict[str, str] | None = None
+
+
+class _Answer(Fields):
+    api_version: str
+    kind: str
+    response: _Response
+
+
+_decode = msgspec.json.Decoder(_Review[Object]).decode
+_decode_envelope = msgspec.json.Decoder(_Review[Fields]).decode
+_encode = msgspec.json.Encoder().encode
+
+
+def read_request(body: bytes | bytearray) -> Request[Object]:
+    try:
+        try:
+            return _decode(body).request
+        except msgspec.ValidationError:
+            return _read_irregular(body)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise BadReviewError(f"not an AdmissionReview that podkeel can read: {error}") from None
+    except RecursionError:
+        raise BadReviewError("the review is nested too deeply") from None
+
+
+def _read_irregular(body: bytes | bytearray) -> Request[Object]:
+    """Other kinds use the same field names for other things, and a Rollout may hold nulls."""
+    envelope: Request[Any] = _decode_envelope(body).request
+    if is_judged(envelope.kind.group, envelope.kind.kind):
+        return msgspec.convert(without_nulls(msgspec.json.decode(body)), _Review[Object]).request
+    envelope.object = envelope.old_object = None
+    return envelope
+
+
+def write_response(uid: str, decision: Decision) -> bytes:
+    response = _Response(uid, True)
+    if decision.patch:
+        response.patch_type = "JSONPatch"
+        response.patch = _encode(decision.patch)
+    reported = [finding for finding in decision.findings if finding.action is not Action.PATCH]
+    if reported:
+        if denials := [f"podkeel {f.summary}" for f in reported if f.action is Action.DENY]:
+            response.allowed = False
+            response.status = _Status(403, "Forbidden", _joined(denials, _DENIAL_CHARACTERS))
+        notes = [
+            _WARNING_PREFIXES[f.action] + f.summary
+            for f in reported
+            if f.action in _WARNING_PREFIXES
+        ]
+        if notes:
+            response.warnings = _warnings(notes)
+            response.audit_annotations = {"findings": _joined(notes, _AUDIT_CHARACTERS)}
+            if decision.withheld_patch:
+                response.audit_annotations["withheld-patch"] = _audit_patch(decision.withheld_patch)
+    return _encode(_Answer("admission.k8s.io/v1", "AdmissionReview", response))
+
+
+def _joined(texts: list[str], limit: int) -> str:
+    return clip(printable(clip("; ".join(texts), limit)), limit)
+
+
+def _warnings(notes: list[str]) -> list[str]:
+    warnings: list[str] = []
+    room = _ALL_WARNINGS_CHARACTERS - _WARNING_CHARACTERS
+    for note in notes:
+        warning = _joined([note], _WARNING_CHARACTERS)
+        room -= len(warning)
+        if room < 0:
+            return [*warnings, f"podkeel: {len(notes) - len(warnings)} more; see its log"]
+        warnings.append(warning)
+    return warnings
+
+
+def _audit_patch(patch: list[Json]) -> str:
+    encoded = _encode(patch)
+    if len(encoded) > _AUDIT_PATCH_BYTES:
+        return f"left out: {len(encoded)} bytes; podkeel check shows it"
+    return encoded.decode()

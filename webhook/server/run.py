@@ -1,0 +1,214 @@
+"""Puts the server together and runs it until it is told to stop."""
+
+import asyncio
+import dataclasses
+import gc
+import logging
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import uvicorn
+
+from webhook.cluster.client import Client, is_in_cluster
+from webhook.cluster.tracker import Tracker
+from webhook.engine import SYSTEM_NAMESPACES, Engine
+from webhook.errors import PodkeelError
+from webhook.facts import Facts
+from webhook.policy import loader
+from webhook.policy.loader import PolicySet
+from webhook.server import metrics
+from webhook.server.admission import Admission
+from webhook.server.app import admission_app, probes_app
+from webhook.server.connection import LimitedConnection
+from webhook.server.demo import curl_line
+from webhook.server.log import Log
+from webhook.server.reload import PolicyFiles
+from webhook.server.settings import Settings
+from webhook.tls.issuing import throwaway_pair
+from webhook.tls.keeper import Keeper, Names
+from webhook.tls.rotation import Lifetimes
+from webhook.tls.serving import CertificateFolder, ServingCertificate
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.4
+# The API server pools connections for 90 s and does not retry on one that we closed first.
+_KEEP_ALIVE_SECONDS = 120
+# Ageing connections out lets a new replica get its share of the API server's pool.
+_CONNECTION_AGE_SECONDS = 300
+_DRAIN_SECONDS_IN_CLUSTER = 10
+
+
+class _Listener(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        # Two listeners share the process, and must stop in order.
+        yield
+
+
+def serve(settings: Settings) -> None:
+    files = PolicyFiles(settings.policies) if settings.policies else None
+    policies = files.initial if files else loader.built_in()
+    inside = is_in_cluster()
+    client = None
+    if settings.kubeconfig or inside:
+        client = Client.connect(settings.kubeconfig) if settings.kubeconfig else Client.in_cluster()
+    namespace = settings.own_namespace or (
+        client.namespace if client and not settings.kubeconfig else None
+    )
+    host = settings.host or ("0.0.0.0" if inside else "127.0.0.1")
+    sockets = _listen(host, settings.port), _listen(host, settings.metrics_port)
+
+    log = _start_logging()
+    certificate, keeper = _start_certificates(settings, client, namespace)
+    tracker = Tracker(client) if client else None
+    engine = Engine(
+        policies,
+        tracker.facts if tracker else Facts(),
+        untouchable=SYSTEM_NAMESPACES | ({namespace} if namespace else set()),
+        audit_only=settings.audit_only,
+    )
+    admission = Admission(engine, client)
+
+    def use(policies: PolicySet, patience: float = 0.5) -> None:
+        if tracker:
+            tracker.follow(policies.topology_keys, patience)
+        admission.engine = dataclasses.replace(engine, policies=policies)
+        if tracker:
+            tracker.forget_all_but(policies.topology_keys)
+        metrics.policies.set(len(policies.policies))
+
+    use(policies, patience=0)
+    metrics.policies_valid.set(1)
+    metrics.cluster_current.set_function(tracker.is_current if tracker else lambda: 1)
+    if files:
+        _poll("policies", lambda: files.poll(use))
+
+    has_facts = tracker.is_ready if tracker else lambda: True
+    default_drain = _DRAIN_SECONDS_IN_CLUSTER if inside else 0
+    webhooks = _listener(
+        admission_app(admission, log, has_facts),
+        ssl_context_factory=lambda *_: certificate.listening_context(),
+        limit_connection_max_age=_CONNECTION_AGE_SECONDS,
+        timeout_lame_duck=default_drain
+        if settings.drain_seconds is None
+        else settings.drain_seconds,
+    )
+
+    def reason_not_ready() -> str | None:
+        if webhooks.should_exit:
+            return "shutting down"
+        if not has_facts():
+            return "reading the cluster"
+        if keeper and not keeper.is_ready:
+            return "waiting for a certificate that the API server trusts"
+        return None if webhooks.started else "starting"
+
+    probes = _listener(probes_app(reason_not_ready))
+    port, metrics_port = (each.getsockname()[1] for each in sockets)
+    logger.info("serving on %s, port %d; probes and metrics on port %d", host, port, metrics_port)
+    if not (client or settings.cert_dir):
+        print(f"Try it:\n{curl_line(host, port)}", file=sys.stderr)
+    # What start-up allocated lives for good, so collections need not walk it.
+    gc.freeze()
+    try:
+        with asyncio.Runner(loop_factory=webhooks.config.get_loop_factory()) as runner:
+            runner.run(_run(webhooks, probes, *sockets))
+    finally:
+        logger.info("stopped")
+        log.drain(seconds=1)
+
+
+async def _run(
+    webhooks: _Listener,
+    probes: _Listener,
+    webhook_socket: socket.socket,
+    probe_socket: socket.socket,
+) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, webhooks.handle_exit)
+    probing = asyncio.create_task(probes.serve([probe_socket]))
+    try:
+        await webhooks.serve([webhook_socket])
+    finally:
+        probes.should_exit = True
+        await probing
+
+
+def _listener(app: Any, **options: Any) -> _Listener:
+    config = uvicorn.Config(
+        app,
+        http=LimitedConnection,
+        ws="none",
+        lifespan="off",
+        workers=1,
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=5,
+        **options,
+    )
+    return _Listener(config)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise PodkeelError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+
+
+def _start_logging() -> Log:
+    log = Log(sys.stdout.fileno(), metrics.dropped_log_lines.inc)
+    logging.basicConfig(level=logging.WARNING, handlers=[log], format="%(message)s", force=True)
+    logging.getLogger("webhook").setLevel(logging.INFO)
+    return log
+
+
+def _start_certificates(
+    settings: Settings, client: Client | None, namespace: str | None
+) -> tuple[ServingCertificate, Keeper | None]:
+    certificate = ServingCertificate(settings.client_ca)
+    metrics.certificate_expiry.set_function(lambda: certificate.expires_at)
+    if settings.cert_secret:
+        if not (client and namespace):
+            raise PodkeelError(
+                "outside a cluster, --cert-secret needs --kubeconfig and --own-namespace"
+            )
+        names = Names(
+            namespace, settings.cert_secret, settings.service, settings.webhook_configuration
+        )
+        lifetimes = Lifetimes(settings.cert_lifetime, settings.ca_lifetime)
+        keeper = Keeper(client, names, lifetimes, certificate)
+    else:
+        keeper = None
+        if settings.cert_dir:
+            _poll("certificate", CertificateFolder(settings.cert_dir, certificate).poll)
+        else:
+            certificate.use(throwaway_pair())
+    if settings.client_ca:
+        _poll("client CA", certificate.poll_client_ca)
+    return certificate, keeper
+
+
+def _poll(name: str, look: Callable[[], None]) -> None:
+    def keep_looking() -> None:
+        while True:
+            time.sleep(_POLL_SECONDS)
+            try:
+                look()
+            except Exception:
+                logger.exception("cannot reload the %s", name)
+
+    threading.Thread(target=keep_looking, name=name, daemon=True).start()
