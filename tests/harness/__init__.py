@@ -1,0 +1,1 @@
+"""Real programs for tests and benchmarks to run against, on loopback."""
