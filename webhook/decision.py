@@ -16,14 +16,18 @@ class Action(StrEnum):
     WOULD_DENY = "would-deny"
 
 
-class Finding(msgspec.Struct, gc=False):
+class Finding(msgspec.Struct, gc=False, omit_defaults=True):
     policy: str
     rule: str
     action: Action
     message: str
+    # The annotation or label that this is about, if any.
+    key: str = ""
 
     @property
     def summary(self) -> str:
+        if not self.policy:
+            return self.message
         source = f"policy {self.policy}, {self.rule}" if self.rule else f"policy {self.policy}"
         return f"{source}: {self.message}"
 

@@ -1,7 +1,6 @@
 """Policies + workload + cluster facts -> decision. The only module that knows modes."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ from webhook.workload import Maker, Workload
 
 MODE_LABEL = "podkeel.dev/mode"
 SKIP_ANNOTATION = "podkeel.dev/skip"
-SYSTEM_NAMESPACES = frozenset(("kube-system", "kube-public", "kube-node-lease"))
+_SYSTEM_NAMESPACES = frozenset(("kube-system", "kube-public", "kube-node-lease"))
 
 _EVICTION = EvictionAnnotations.name
 _WITHHELD = {Action.PATCH: Action.WOULD_PATCH, Action.DENY: Action.WOULD_DENY}
@@ -35,10 +34,10 @@ class _Active(NamedTuple):
     enforcing: bool
     exempted: dict[str, Exemption]
 
-    def finding(self, rule: str, action: Action, message: str) -> Finding:
-        return Finding(
-            self.name, rule, action if self.enforcing else _WITHHELD.get(action, action), message
-        )
+    def finding(self, rule: str, action: Action, message: str, key: str = "") -> Finding:
+        if not self.enforcing:
+            action = _WITHHELD.get(action, action)
+        return Finding(self.name, rule, action, message, key)
 
 
 class Lapse(NamedTuple):
@@ -52,13 +51,13 @@ class Lapse(NamedTuple):
 class Engine:
     policies: PolicySet
     facts: Facts = field(default_factory=Facts)
-    untouchable: frozenset[str] = SYSTEM_NAMESPACES
+    own_namespace: str | None = None
     audit_only: bool = False
     # Audit the namespaces that have not opted in, to show what opting in would do.
     audit_unlabelled: bool = False
     # Also report each rule that did nothing, and why.
     explain: bool = False
-    clock: Callable[[], float] = time.time
+    fixed_time: float | None = None
 
     def mutate(self, pod: Workload) -> Decision:
         """What a new pod gets. For a workload: what its pods would get."""
@@ -105,10 +104,12 @@ class Engine:
             decision.withheld_patch = preview.withheld_patch
         for policy, verdict in self._verdicts(workload, change):
             if verdict.action is not Action.PATCH:
-                decision.findings.append(policy.finding(_EVICTION, verdict.action, verdict.message))
+                decision.findings.append(policy.finding(_EVICTION, *verdict))
             elif policy.enforcing:
-                message = f"{verdict.blocker.key} is still on the pod and holds its node"
-                decision.findings.append(policy.finding(_EVICTION, Action.WARN, message))
+                message = f"{verdict.key} is still on the pod and holds its node"
+                decision.findings.append(
+                    policy.finding(_EVICTION, Action.WARN, message, verdict.key)
+                )
         return decision
 
     def admit(self, workload: Workload) -> Decision:
@@ -118,7 +119,7 @@ class Engine:
             return Decision([Finding("", "", Action.SKIP, reason)] if self.explain else [])
         decision = self.mutate(workload)
         decision.findings += [
-            policy.finding(_EVICTION, verdict.action, verdict.message)
+            policy.finding(_EVICTION, *verdict)
             for policy, verdict in self._verdicts(workload, None)
             if verdict.action is not Action.PATCH
         ]
@@ -130,14 +131,17 @@ class Engine:
             Lapse(policy.name, blocker, policy.enforcing, is_removable(blocker, pod))
             for policy in self._active(pod, [])
             if (rule := policy.rules.eviction_annotations) and _EVICTION not in policy.exempted
-            for blocker in rule.lapsed(pod, self.clock())
+            for blocker in rule.lapsed(pod, self._now())
         ]
 
     def is_placeholder(self, pod: Workload) -> bool:
         return _is_placeholder(pod, self._active(pod, []))
 
+    def _now(self) -> float:
+        return self.fixed_time or time.time()
+
     def _active(self, workload: Workload, findings: list[Finding]) -> list[_Active]:
-        if workload.namespace in self.untouchable:
+        if workload.namespace in _SYSTEM_NAMESPACES or workload.namespace == self.own_namespace:
             self._skip(findings, "", "", f"podkeel never touches namespace {workload.namespace}")
             return []
         active = []
@@ -148,7 +152,7 @@ class Engine:
             if field_name := spec.match.mismatch(workload):
                 self._skip(findings, name, "", f"match.{field_name} leaves this workload out")
             elif mode := self._mode(policy, workload, findings):
-                exempted = spec.exempted(workload, self.clock()) if spec.exemptions else {}
+                exempted = spec.exempted(workload, self._now()) if spec.exemptions else {}
                 enforcing = mode == "enforce" and not self.audit_only
                 active.append(_Active(name, spec.rules, enforcing, exempted))
         return active
@@ -214,13 +218,13 @@ class Engine:
             return False
         verdicts = self._judge(draft.pod, policies, None)
         # Removing a key that another policy denies would overrule that denial.
-        denied = {verdict.blocker.key for _, verdict in verdicts if verdict.action is Action.DENY}
+        denied = {verdict.key for _, verdict in verdicts if verdict.action is Action.DENY}
         stripped = False
-        for policy, (action, message, blocker) in verdicts:
-            if action is Action.PATCH and blocker.key not in denied:
+        for policy, (action, message, key) in verdicts:
+            if action is Action.PATCH and key not in denied:
                 stripped = True
-                draft.patch.remove_metadata_key(blocker.section, blocker.key)
-                findings.append(policy.finding(_EVICTION, action, message))
+                draft.patch.remove_metadata_key(key)
+                findings.append(policy.finding(_EVICTION, action, message, key))
         return stripped
 
     def _names_a_blocker(self, pod: Workload) -> bool:
@@ -242,10 +246,10 @@ class Engine:
             if rule is None:
                 continue
             exemption = policy.exempted.get(_EVICTION)
-            found = [] if exemption else list(rule.judge(workload, change, self.clock()))
+            found = [] if exemption else list(rule.judge(workload, change, self._now()))
             if not found and self.explain:
                 reason = f"exempt: {exemption.reason}" if exemption else "the pod has no blocker"
-                found = [Verdict(Action.SKIP, reason, rule.blockers[0])]
+                found = [Verdict(Action.SKIP, reason, "")]
             verdicts += [(policy, verdict) for verdict in found]
         return verdicts
 

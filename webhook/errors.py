@@ -1,5 +1,7 @@
 """Failures that a user can act on: shown as a message, never as a traceback."""
 
+from webhook.text import printable
+
 
 class PodkeelError(Exception):
     """The message names the cause."""
@@ -13,3 +15,10 @@ class InputError(PodkeelError):
         self.source = source
         self.line = line
         self.problem = problem
+
+
+class SeveralErrors(PodkeelError):
+    """One problem a line."""
+
+    def __init__(self, problems: list[InputError]) -> None:
+        super().__init__("\n".join(printable(str(problem)) for problem in problems))

@@ -55,9 +55,10 @@ class PodPatch:
     def set_label(self, key: str, value: str) -> None:
         self._merge("/metadata/labels", self._pod.labels, {key: value})
 
-    def remove_metadata_key(self, section: str, key: str) -> None:
+    def remove_metadata_key(self, key: str) -> None:
         if key not in self._removed:
             self._removed.append(key)
+            section = "annotations" if key in self._pod.annotations else "labels"
             self._remove(f"/metadata/{section}/{_escape(key)}")
 
     def operations(self, applied_rules: list[str]) -> list[Json]:

@@ -107,6 +107,14 @@ def _seconds(given: Any) -> float:
     return seconds
 
 
+def minor_version(given: Any) -> int:
+    version = re.fullmatch(r"v?1\.([0-9]{2,3})([.+-].*)?", str(given))
+    if version is None:
+        raise ValueError(f"{quoted(str(given))} is not a Kubernetes version such as 1.34")
+    return int(version[1])
+
+
+MinorVersion = Annotated[int, BeforeValidator(minor_version)]
 NonEmpty = Annotated[list[_Item], Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Duration = Annotated[float, BeforeValidator(_seconds), WithJsonSchema({"type": "string"})]

@@ -50,6 +50,13 @@ def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 
 
+def api_version_of(kind: str) -> str:
+    """Empty for a kind that podkeel does not judge."""
+    if kind not in GROUPS:
+        return ""
+    return f"{GROUPS[kind]}/{'v1alpha1' if kind == 'Rollout' else 'v1'}".removeprefix("/")
+
+
 def is_judged(group: str, kind: str) -> bool:
     return GROUPS.get(kind) == group
 

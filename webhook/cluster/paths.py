@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from webhook.workload import GROUPS
+from webhook.workload import api_version_of
 
 NAMESPACES = "/api/v1/namespaces"
 NODES = "/api/v1/nodes"
@@ -16,6 +16,4 @@ def api_path(api_version: str, plural: str, namespace: str | None = None, name: 
 
 
 def workload_path(kind: str, namespace: str | None, name: str = "") -> str:
-    version = "v1alpha1" if kind == "Rollout" else "v1"
-    api_version = f"{GROUPS[kind]}/{version}".removeprefix("/")
-    return api_path(api_version, f"{kind.lower()}s", namespace, name)
+    return api_path(api_version_of(kind), f"{kind.lower()}s", namespace, name)

@@ -25,13 +25,14 @@ def _year_first(given: Any) -> Any:
     return given
 
 
+Day = Annotated[date, BeforeValidator(_year_first)]
+
+
 class Exemption(Model):
     match: NarrowMatch
     rules: NonEmpty[RuleName]
     reason: str = Field(min_length=1)
-    expires: Annotated[date, BeforeValidator(_year_first)] | None = Field(
-        None, description="The exemption holds through this day, UTC."
-    )
+    expires: Day | None = Field(None, description="The exemption holds through this day, UTC.")
 
     @cached_property
     def ends_at(self) -> float:
@@ -85,3 +86,7 @@ class Policy(Model):
     kind: Literal["Policy"]
     metadata: PolicyMetadata
     spec: PolicySpec
+
+
+def json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Policy.model_json_schema()}

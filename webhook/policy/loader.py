@@ -5,8 +5,16 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from webhook.documents import SUFFIXES, Document, files_under, parse, read_text, source_name
-from webhook.errors import InputError, PodkeelError
+from webhook.documents import (
+    SUFFIXES,
+    Document,
+    Mapping,
+    files_under,
+    parse,
+    read_text,
+    source_name,
+)
+from webhook.errors import InputError, SeveralErrors
 from webhook.policy.format import Policy
 from webhook.policy.index import MatchIndex
 from webhook.rules import RULE_NAMES
@@ -16,31 +24,27 @@ LARGEST_SET_BYTES = 4 * 2**20
 _MOST_REPORTED = 20
 
 
-class PolicyError(PodkeelError):
-    def __init__(self, problems: list[InputError]) -> None:
-        super().__init__("\n".join(map(str, problems[:_MOST_REPORTED])))
-
-
 class PolicySet:
     def __init__(self, policies: Iterable[Policy]) -> None:
         self.policies = sorted(policies, key=lambda policy: policy.metadata.name)
         self.index = MatchIndex([(policy.spec.match, policy) for policy in self.policies])
         rules = [policy.spec.rules for policy in self.policies]
         self.topology_keys = {each.zone_spread.topology_key for each in rules if each.zone_spread}
-        self.blockers = list(
-            dict.fromkeys(
-                blocker
-                for each in rules
-                if each.eviction_annotations
-                for blocker in each.eviction_annotations.blockers
-            )
-        )
+        eviction = [each.eviction_annotations for each in rules if each.eviction_annotations]
+        self.blockers = list(dict.fromkeys(each for rule in eviction for each in rule.blockers))
+        self.has_expiry = any(rule.expire_after for rule in eviction)
 
 
 def built_in() -> PolicySet:
     spec = {"mode": "enforce", "rules": dict.fromkeys(RULE_NAMES)}
-    header = {"apiVersion": "podkeel.dev/v1", "kind": "Policy", "metadata": {"name": "built-in"}}
-    return PolicySet([Policy.model_validate({**header, "spec": spec})])
+    return from_spec("built-in", Document("built-in", 0, spec))
+
+
+def from_spec(name: str, spec: Document) -> PolicySet:
+    header = {"apiVersion": "podkeel.dev/v1", "kind": "Policy", "metadata": {"name": name}}
+    whole = Mapping({**header, "spec": spec.data})
+    whole.lines = {"spec": spec.line}
+    return from_documents(spec.source, [spec._replace(data=whole)])
 
 
 def load(path: Path) -> PolicySet:
@@ -90,5 +94,5 @@ def from_documents(origin: str, documents: Iterable[Document | InputError]) -> P
         hint = f"in a folder, files must end in {', '.join(SUFFIXES)}"
         problems.append(InputError(origin, None, f"holds no policy ({hint})"))
     if problems:
-        raise PolicyError(problems)
+        raise SeveralErrors(problems[:_MOST_REPORTED])
     return PolicySet(policies)

@@ -24,7 +24,7 @@ class Verdict(NamedTuple):
 
     action: Action
     message: str
-    blocker: Blocker
+    key: str
 
 
 class Change(NamedTuple):
@@ -78,7 +78,9 @@ class EvictionAnnotations(Model):
             value = blocker.value_on(pod)
             if value is None:
                 if not (change and workload.is_pod) and (where := _misplaced(blocker, workload)):
-                    yield Verdict(Action.WARN, f"{blocker.key} protects nothing {where}", blocker)
+                    yield Verdict(
+                        Action.WARN, f"{blocker.key} protects nothing {where}", blocker.key
+                    )
             elif change and blocker.value_on(change.before) == value:
                 if not workload.is_pod and self._is_refused(blocker, value, workload):
                     yield self._tolerate(blocker, value, "was there before this update")
@@ -101,26 +103,30 @@ class EvictionAnnotations(Model):
         what = blocker.describe(value)
         if not blocker.protection_seconds(value):
             if value in blocker.off_values:
-                return Verdict(Action.SKIP, f"{what} does not block eviction", blocker)
-            return Verdict(Action.WARN, f"{what} protects nothing; {_accepted(blocker)}", blocker)
+                return Verdict(Action.SKIP, f"{what} does not block eviction", blocker.key)
+            return Verdict(
+                Action.WARN, f"{what} protects nothing; {_accepted(blocker)}", blocker.key
+            )
         if workload.kind == "DaemonSet" and not blocker.holds_daemon_sets:
-            return Verdict(Action.WARN, f"{what} protects nothing on a DaemonSet's pods", blocker)
+            return Verdict(
+                Action.WARN, f"{what} protects nothing on a DaemonSet's pods", blocker.key
+            )
         if change and self.expire_after and blocker in self.lapsed(workload, now):
             problem = f"protection ends after {format_duration(self.expire_after)}"
             advice = "A new pod starts a new period; for longer, ask for an exemption"
-            return Verdict(Action.DENY, f"{what} cannot be added: {problem}. {advice}", blocker)
+            return Verdict(Action.DENY, f"{what} cannot be added: {problem}. {advice}", blocker.key)
         if not self._is_refused(blocker, value, workload):
-            return Verdict(Action.SKIP, f"{what} is allowed, as the protection ends", blocker)
+            return Verdict(Action.SKIP, f"{what} is allowed, as the protection ends", blocker.key)
         if change and any(blocker.value_on(revision) == value for revision in change.retained):
             return self._tolerate(blocker, value, "comes from a retained revision")
 
         problem = f"{what} stops the pod's node from being removed"
         match self._treatment(workload, is_update=change is not None):
             case "deny":
-                return Verdict(Action.DENY, f"{problem}. {_ADVICE}", blocker)
+                return Verdict(Action.DENY, f"{problem}. {_ADVICE}", blocker.key)
             case "strip" if is_removable(blocker, workload):
-                return Verdict(Action.PATCH, f"remove {what}, which holds the node", blocker)
-        return Verdict(Action.WARN, problem, blocker)
+                return Verdict(Action.PATCH, f"remove {what}, which holds the node", blocker.key)
+        return Verdict(Action.WARN, problem, blocker.key)
 
     def _is_refused(self, blocker: Blocker, value: str, workload: Workload) -> bool:
         return (
@@ -144,7 +150,7 @@ class EvictionAnnotations(Model):
             fate = "new pods with it are refused"
         elif self.controller_pods == "strip" and blocker.section == "annotations":
             fate = "it is removed from new pods"
-        return Verdict(Action.WARN, f"{blocker.describe(value)} {why}; {fate}", blocker)
+        return Verdict(Action.WARN, f"{blocker.describe(value)} {why}; {fate}", blocker.key)
 
 
 def holds_node(blocker: Blocker, pod: Workload, age: float) -> bool:

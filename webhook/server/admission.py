@@ -10,12 +10,11 @@ from webhook.cluster.client import Client, ClusterError
 from webhook.decision import Action, Decision
 from webhook.engine import Engine
 from webhook.errors import PodkeelError
-from webhook.objects import NAMESPACE_NAME, Labels, Object
+from webhook.objects import MIRROR_ANNOTATION, NAMESPACE_NAME, Labels, Object
 from webhook.rules.eviction_annotations import Change
 from webhook.server.review import Request
 from webhook.workload import UnknownNamespaceError, Workload, is_judged, template_of
 
-_MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 _Result = TypeVar("_Result")
 
 
@@ -98,7 +97,7 @@ def _concerns_us(request: Request[Object], resource: Object, mutating: bool) -> 
     # Anyone can write the annotation, so the sender must be a node too.
     user = request.user_info
     return not (
-        _MIRROR_ANNOTATION in resource.metadata.annotations
+        MIRROR_ANNOTATION in resource.metadata.annotations
         and user is not None
         and user.username.startswith("system:node:")
     )

@@ -17,7 +17,7 @@ import uvicorn
 
 from webhook.cluster.client import Client, is_in_cluster
 from webhook.cluster.tracker import Tracker
-from webhook.engine import SYSTEM_NAMESPACES, Engine
+from webhook.engine import Engine
 from webhook.errors import PodkeelError
 from webhook.facts import Facts
 from webhook.policy import loader
@@ -71,7 +71,7 @@ def serve(settings: Settings) -> None:
     engine = Engine(
         policies,
         tracker.facts if tracker else Facts(),
-        untouchable=SYSTEM_NAMESPACES | ({namespace} if namespace else set()),
+        own_namespace=namespace,
         audit_only=settings.audit_only,
     )
     admission = Admission(engine, client)

@@ -1,0 +1,1 @@
+"""`podkeel check`: what the webhook would do to these manifests."""

@@ -1,0 +1,137 @@
+"""The results of `check` as text, JSON and SARIF."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from webhook.commands.check.run import Result
+from webhook.commands.terminal import ACTION_COLOURS, Terminal, yaml_lines
+from webhook.decision import Action
+from webhook.errors import InputError
+from webhook.objects import Json
+from webhook.rules import RULE_NAMES
+from webhook.text import count
+from webhook.workload import Workload
+
+_SARIF_LEVELS = {
+    Action.DENY: "error",
+    Action.WOULD_DENY: "warning",
+    Action.WARN: "warning",
+    Action.PATCH: "note",
+    Action.WOULD_PATCH: "note",
+}
+_SARIF_ESCAPES = str.maketrans({"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"})
+_BAD_INPUT = "badInput"
+
+
+def as_text(results: list[Result], terminal: Terminal, quiet: bool) -> Iterator[str]:
+    totals: Counter[Action] = Counter()
+    for result in results:
+        manifest, workload, decision = result
+        actions = {finding.action for finding in decision.findings}
+        totals.update(actions)
+        if quiet and actions <= {Action.SKIP, Action.PATCH, Action.WOULD_PATCH}:
+            continue
+        title = terminal.paint(f"{manifest.kind} {workload.namespace}/{result.name}", bold=True)
+        yield f"{title}  {terminal.paint(f'{manifest.source}:{manifest.line}', 'bright_black')}"
+        for finding in decision.findings:
+            if not (quiet and finding.action is Action.SKIP):
+                place = f"{manifest.source}:{result.line_of(finding)}: " if finding.key else ""
+                action = terminal.paint(f"{finding.action:<11}", ACTION_COLOURS[finding.action])
+                yield f"  {action} {terminal.paint(place + finding.summary)}"
+        for verb, patch in (("gets", decision.patch), ("would get", decision.withheld_patch)):
+            if patch and not quiet:
+                yield f"  {'the pod' if workload.is_pod else 'each pod'} {verb}:"
+                yield from (f"  {terminal.diff_line(line)}" for line in _diff(workload, patch))
+        yield ""
+    summary = f"{totals[Action.PATCH]} patched, {totals[Action.DENY]} denied"
+    if totals[Action.WOULD_PATCH] or totals[Action.WOULD_DENY]:
+        audited = (
+            f"{totals[Action.WOULD_PATCH]} would be patched, {totals[Action.WOULD_DENY]} denied"
+        )
+        summary += f"; under audit, {audited}"
+    yield f"{count(len(results), 'workload')}: {summary}"
+
+
+def _diff(workload: Workload, patch: list[Json]) -> Iterator[str]:
+    """Only what changes, with no context: neighbouring values may be secrets."""
+    pod = {
+        "metadata": {"labels": workload.labels, "annotations": workload.annotations},
+        "spec": msgspec.to_builtins(workload.spec),
+    }
+    for operation in patch:
+        steps = [s.replace("~1", "/").replace("~0", "~") for s in operation["path"].split("/")[1:]]
+        is_append = steps[-1] == "-"
+        *parents, key = steps[:-1] if is_append else steps
+        yield f"  {'.'.join(parents)}:"
+        if not is_append and (old := _value_at(pod, steps)) not in (None, {}, []):
+            yield from (f"-   {line}" for line in yaml_lines({key: old}))
+        if "value" in operation:
+            new = [operation["value"]] if is_append else operation["value"]
+            first, *rest = yaml_lines({key: new})
+            yield f"{' ' if is_append else '+'}   {first}"
+            yield from (f"+   {line}" for line in rest)
+
+
+def _value_at(node: Any, steps: list[str]) -> Any:
+    for step in steps:
+        node = node[int(step)] if isinstance(node, list) else (node or {}).get(step)
+    return node
+
+
+def as_json(results: list[Result], errors: list[InputError]) -> Json:
+    return {
+        "results": [
+            {
+                "source": result.manifest.source,
+                "line": result.manifest.line,
+                "kind": result.manifest.kind,
+                "namespace": result.workload.namespace,
+                "name": result.name,
+                "allowed": result.decision.allowed,
+                "patch": result.decision.patch,
+                "withheldPatch": result.decision.withheld_patch,
+                "findings": result.decision.findings,
+            }
+            for result in results
+        ],
+        "errors": [{"source": e.source, "line": e.line, "message": e.problem} for e in errors],
+    }
+
+
+def as_sarif(results: list[Result], errors: list[InputError]) -> Json:
+    def entry(rule: str, level: str, message: str, source: str, line: int | None) -> Json:
+        artifact = {"uri": quote(PurePath(source).as_posix())}
+        place = {"artifactLocation": artifact, "region": {"startLine": line or 1}}
+        # SARIF reads brackets as links and braces as placeholders.
+        text = message.translate(_SARIF_ESCAPES)
+        return {
+            "ruleId": rule,
+            "level": level,
+            "message": {"text": text},
+            "locations": [{"physicalLocation": place}],
+        }
+
+    entries = [entry(_BAD_INPUT, "error", e.problem, e.source, e.line) for e in errors]
+    entries += [
+        entry(
+            finding.rule or "policy",
+            _SARIF_LEVELS[finding.action],
+            f"{result.manifest.kind} {result.name}: {finding.action}: {finding.summary}",
+            result.manifest.source,
+            result.line_of(finding),
+        )
+        for result in results
+        for finding in result.decision.findings
+        if finding.action is not Action.SKIP
+    ]
+    rules = [{"id": rule} for rule in (*RULE_NAMES, "policy", _BAD_INPUT)]
+    return {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{"tool": {"driver": {"name": "podkeel", "rules": rules}}, "results": entries}],
+    }

@@ -1,0 +1,84 @@
+"""Takes each workload in the input through the engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from webhook.commands.manifests import LARGEST_FILE_BYTES, Manifest, Manifests
+from webhook.decision import Decision, Finding
+from webhook.documents import files_under, parse, read_text, source_name
+from webhook.engine import Engine
+from webhook.errors import InputError
+from webhook.facts import CURRENT_MINOR_VERSION
+from webhook.objects import Labels
+from webhook.policy.loader import PolicySet
+from webhook.workload import Workload
+
+
+class Result(NamedTuple):
+    manifest: Manifest
+    workload: Workload
+    decision: Decision
+
+    @property
+    def name(self) -> str:
+        metadata = self.manifest.resource.metadata
+        return metadata.name or metadata.generate_name
+
+    def line_of(self, finding: Finding) -> int:
+        return self.manifest.key_lines.get(finding.key, self.manifest.line)
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """What stands in for a cluster."""
+
+    namespace: str
+    namespace_labels: Labels
+    minor_version: int | None = None
+    has_karpenter: bool = False
+    own_namespace: str | None = None
+    now: float | None = None
+
+
+def read(paths: Sequence[Path], skip_other_files: bool) -> Manifests:
+    manifests = Manifests()
+    for path in paths:
+        try:
+            files = files_under(path, recurse=True)
+        except InputError as error:
+            manifests.add(error)
+            continue
+        for file in files:
+            try:
+                text = read_text(file, LARGEST_FILE_BYTES)
+            except InputError as error:
+                manifests.add(error)
+                continue
+            for document in parse(source_name(file), text, strict=False):
+                # Folders also hold values files and the like; a file that was named is meant.
+                manifests.add(document, must_be_manifest=file == path and not skip_other_files)
+    if not (manifests.objects_seen or manifests.errors or skip_other_files):
+        # As when the `helm template` before the pipe failed.
+        where = ", ".join(map(source_name, paths))
+        manifests.add(InputError(where, None, "holds no Kubernetes object"))
+    return manifests
+
+
+def decide(manifests: Manifests, policies: PolicySet, assume: Assumptions) -> list[Result]:
+    facts = manifests.facts
+    facts.minor_version = assume.minor_version or CURRENT_MINOR_VERSION
+    facts.has_karpenter = assume.has_karpenter
+    engine = Engine(policies, facts, assume.own_namespace, explain=True, fixed_time=assume.now)
+    results = []
+    for manifest in manifests.workloads:
+        workload = manifests.workload(manifest, assume.namespace, assume.namespace_labels)
+        try:
+            results.append(Result(manifest, workload, engine.admit(workload)))
+        except msgspec.ValidationError as error:
+            problem = f"in an affinity term or spread constraint: {str(error).replace('`', '')}"
+            manifests.add(InputError(manifest.source, manifest.line, problem))
+    return results
