@@ -1,0 +1,179 @@
+apiVersion: podkeel.dev/v1
+kind: PolicyTest
+policy: {mode: enforce, rules: {evictionAnnotations: {}}}
+cases:
+  - name: a bare pod with a blocker is denied
+    input: &pod
+      apiVersion: v1
+      kind: Pod
+      metadata: &blocked
+        name: web
+        labels: {app: web}
+        annotations: &blocker {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}
+      spec: &spec {containers: [{name: app, image: app}]}
+    expect: &denied {allowed: false, changed: false, findings: [{action: deny, message: PodDisruptionBudget}]}
+
+  - name: so is a Deployment
+    input: &deployment
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: web}
+      spec: &workload
+        selector: {matchLabels: {app: web}}
+        template: {metadata: {labels: {app: web}, annotations: *blocker}, spec: *spec}
+    expect: *denied
+
+  - name: on-completion blocks
+    input: {<<: *pod, metadata: {name: web, annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: on-completion}}}
+    expect: *denied
+
+  - name: a Karpenter duration blocks
+    input: &hour {<<: *pod, metadata: {name: web, annotations: {karpenter.sh/do-not-disrupt: 1h}}}
+    expect: *denied
+
+  - name: allowDurationsUpTo admits one that is short enough
+    policy: {mode: enforce, rules: {evictionAnnotations: {allowDurationsUpTo: 60m}}}
+    input: *hour
+    expect: &quiet {changed: false, findings: []}
+
+  - name: and no longer one
+    policy: {mode: enforce, rules: {evictionAnnotations: {allowDurationsUpTo: 59m}}}
+    input: *hour
+    expect: *denied
+
+  - name: values that protect nothing are admitted with a warning
+    input:
+      <<: *pod
+      metadata:
+        name: web
+        annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "False", karpenter.sh/do-not-disrupt: 1d}
+    expect:
+      findings: [{action: warn, message: '"False" protects nothing'}, {action: warn, message: '"1d" protects nothing'}]
+
+  - name: values that ask for no protection are admitted in silence
+    input:
+      <<: *pod
+      metadata:
+        name: web
+        annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "true", karpenter.sh/do-not-disrupt: "false"}
+    expect: *quiet
+
+  - name: the key on the Deployment itself protects nothing
+    input:
+      <<: *deployment
+      metadata: *blocked
+      spec: {<<: *workload, template: {metadata: {labels: {app: web}}, spec: *spec}}
+    expect: {findings: [{action: warn, message: on the Deployment itself}]}
+
+  - name: nor does the key as a label
+    input: {<<: *pod, metadata: {name: web, labels: *blocker}}
+    expect: {findings: [{action: warn, message: as a label}]}
+
+  - name: cluster-autoscaler ignores its key on a DaemonSet
+    input: {<<: *deployment, kind: DaemonSet}
+    expect: {findings: [{action: warn, message: DaemonSet}]}
+
+  - name: Karpenter does not
+    input:
+      <<: *deployment
+      kind: DaemonSet
+      spec:
+        <<: *workload
+        template: {metadata: {labels: {app: web}, annotations: {karpenter.sh/do-not-disrupt: "true"}}, spec: *spec}
+    expect: *denied
+
+  - name: a pod that finishes may keep a blocker
+    input: {<<: *pod, spec: &once {<<: *spec, restartPolicy: OnFailure}}
+    expect: *quiet
+
+  - name: so may a CronJob
+    input: &cron-job
+      apiVersion: batch/v1
+      kind: CronJob
+      metadata: {name: nightly}
+      spec:
+        schedule: "0 0 1 1 *"
+        jobTemplate: {spec: {template: {metadata: {annotations: *blocker}, spec: *once}}}
+    expect: *quiet
+
+  - name: unless allowFinishing is off
+    policy: {mode: enforce, rules: {evictionAnnotations: {allowFinishing: false}}}
+    input: *cron-job
+    expect: *denied
+
+  - name: a controller's pod is admitted without the key
+    input: &replica
+      <<: *pod
+      metadata:
+        <<: *blocked
+        ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, uid: "1", controller: true}]
+    expect: &stripped
+      findings: [{action: patch}]
+      pod:
+        metadata:
+          annotations:
+            cluster-autoscaler.kubernetes.io/safe-to-evict: null
+            podkeel.dev/removed: cluster-autoscaler.kubernetes.io/safe-to-evict
+            podkeel.dev/applied: evictionAnnotations
+
+  - name: controllerPods warn
+    policy: {mode: enforce, rules: {evictionAnnotations: {controllerPods: warn}}}
+    input: *replica
+    expect: &warned {changed: false, findings: [{action: warn}]}
+
+  - name: controllerPods deny
+    policy: &deny-all {mode: enforce, rules: {evictionAnnotations: {controllerPods: deny, operatorPods: deny}}}
+    input: *replica
+    expect: *denied
+
+  - name: an operator's pod draws a warning
+    input: &operated
+      <<: *pod
+      metadata: &by-operator
+        <<: *blocked
+        ownerReferences: [{apiVersion: agones.dev/v1, kind: GameServer, name: web, uid: "1", controller: true}]
+    expect: *warned
+
+  - name: operatorPods strip
+    policy: {mode: enforce, rules: {evictionAnnotations: {operatorPods: strip}}}
+    input: *operated
+    expect: *stripped
+
+  - name: operatorPods deny
+    policy: *deny-all
+    input: *operated
+    expect: *denied
+
+  - name: an operator's workload draws a warning
+    input: {<<: *deployment, metadata: {<<: *by-operator, annotations: {}}}
+    expect: *warned
+
+  - name: a Deployment's ReplicaSet is not judged again
+    input:
+      <<: *deployment
+      kind: ReplicaSet
+      metadata:
+        name: web-5d9f
+        ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: "1", controller: true}]
+    expect: *quiet
+
+  - name: other tools are off by default
+    input: &descheduler
+      <<: *pod
+      metadata: {name: web, annotations: {descheduler.alpha.kubernetes.io/prefer-no-eviction: "false"}}
+    expect: *quiet
+
+  - name: the descheduler reads any value as a wish to stay
+    policy: {mode: enforce, rules: {evictionAnnotations: {extraTools: [descheduler]}}}
+    input: *descheduler
+    expect: *denied
+
+  - name: a policy's own key blocks with the values given
+    policy: {mode: enforce, rules: {evictionAnnotations: {extraKeys: [{key: example.com/pin, values: [true]}]}}}
+    input: {<<: *pod, metadata: {name: web, annotations: {example.com/pin: "true"}}}
+    expect: *denied
+
+  - name: ignoreTools turns a default off
+    policy: {mode: enforce, rules: {evictionAnnotations: {ignoreTools: [cluster-autoscaler]}}}
+    input: *pod
+    expect: *quiet
