@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint bench lock
+.PHONY: run test lint bench schema lock
 
 run: $(INSTALLED)
 	$(BIN)/podkeel serve $(ARGS)
@@ -18,6 +18,9 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+schema: $(INSTALLED)
+	$(BIN)/python charts/update_schema.py
 
 # Needs uv. ARGS=--upgrade moves to the newest releases.
 LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate

@@ -5,10 +5,10 @@ import re
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from webhook.objects import Requirement, Selector
-from webhook.schema import LabelKey, LabelValue, Model, NonEmpty, field_error, written_as
+from webhook.schema import LabelKey, LabelValue, Model, NonEmpty, WrittenAs, field_error
 from webhook.selectors import matches
 from webhook.text import quoted, suggestion
 from webhook.workload import GROUPS, Workload
@@ -17,13 +17,15 @@ from webhook.workload import GROUPS, Workload
 def _check_kind(kind: str) -> str:
     # Any custom kind is allowed, so only a near miss of a built-in one can be called a typo.
     hint = "" if kind in GROUPS else suggestion(kind, GROUPS, cutoff=0.85)
-    if hint or not re.fullmatch(r"[A-Z][A-Za-z0-9]*(\.[-a-z0-9.]+)?", kind):
+    if hint:
         raise ValueError(f"{quoted(kind)} is not a kind{hint}")
     return kind
 
 
-Kind = Annotated[str, AfterValidator(_check_kind)]
-Glob = Annotated[str, written_as(r"[-a-z0-9.*?]+", "a lower-case name, with * and ? as wildcards")]
+Kind = Annotated[
+    str, AfterValidator(_check_kind), WrittenAs(r"[A-Z][A-Za-z0-9]*(\.[-a-z0-9.]+)?", "a kind")
+]
+Glob = Annotated[str, WrittenAs(r"[-a-z0-9.*?]+", "a lower-case name, with * and ? as wildcards")]
 
 
 class Expression(Model):
@@ -95,14 +97,17 @@ class Match(Model):
         return None
 
 
-def _check_narrow(match: Match) -> Match:
-    selectors = (match.namespace_selector, match.pod_selector)
-    has_selector = any(s and (s.match_labels or s.match_expressions) for s in selectors)
-    if not (
-        has_selector or match.namespaces or match.exclude_namespaces or match.kinds or match.names
-    ):
-        raise ValueError('is empty and would match every pod; write names: ["*"] to mean that')
-    return match
+class NarrowMatch(Match):
+    """Every field given must hold, and at least one must be given."""
 
+    model_config = ConfigDict(json_schema_extra={"minProperties": 1})
 
-NarrowMatch = Annotated[Match, AfterValidator(_check_narrow)]
+    @model_validator(mode="after")
+    def _check_narrow(self) -> Self:
+        selectors = (self.namespace_selector, self.pod_selector)
+        has_selector = any(s and (s.match_labels or s.match_expressions) for s in selectors)
+        if not (
+            has_selector or self.namespaces or self.exclude_namespaces or self.kinds or self.names
+        ):
+            raise ValueError('is empty and would match every pod; write names: ["*"] to mean that')
+        return self

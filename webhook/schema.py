@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
+    GetCoreSchemaHandler,
     ValidationError,
     WithJsonSchema,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
-from pydantic_core import InitErrorDetails, PydanticCustomError
+from pydantic_core import CoreSchema, InitErrorDetails, PydanticCustomError, core_schema
 
 from webhook.durations import parse_duration
 from webhook.text import clip, printable, quoted, suggestion
@@ -88,13 +89,25 @@ def format_path(path: FieldPath) -> str:
     return printable("".join(steps).removeprefix("."))
 
 
-def written_as(pattern: str, what: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if len(text) > 317 or not re.fullmatch(pattern, text):
-            raise ValueError(f"{quoted(text)} is not {what}")
-        return text
+@dataclass(frozen=True)
+class WrittenAs:
+    """Text that fits a pattern. Helm reads the pattern too, so it must suit Go's regexp."""
 
-    return AfterValidator(check)
+    pattern: str
+    what: str
+
+    def __get_pydantic_core_schema__(
+        self, source: Any, handler: GetCoreSchemaHandler
+    ) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(self._check, handler(source))
+
+    def __get_pydantic_json_schema__(self, *_: object) -> dict[str, Any]:
+        return {"type": "string", "pattern": f"^({self.pattern})$"}
+
+    def _check(self, text: str) -> str:
+        if len(text) > 317 or not re.fullmatch(self.pattern, text):
+            raise ValueError(f"{quoted(text)} is not {self.what}")
+        return text
 
 
 def _seconds(given: Any) -> float:
@@ -117,15 +130,17 @@ def minor_version(given: Any) -> int:
 MinorVersion = Annotated[int, BeforeValidator(minor_version)]
 NonEmpty = Annotated[list[_Item], Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
-Duration = Annotated[float, BeforeValidator(_seconds), WithJsonSchema({"type": "string"})]
+Duration = Annotated[
+    float,
+    BeforeValidator(_seconds),
+    WithJsonSchema({"type": "string", "pattern": "^([0-9.]+(h|m|s|ms|us|ns))+$"}),
+]
 ObjectName = Annotated[
     str,
-    written_as(rf"{_DNS_PART}(\.{_DNS_PART})*", "a name of lower-case letters, digits, - and ."),
+    WrittenAs(rf"{_DNS_PART}(\.{_DNS_PART})*", "a name of lower-case letters, digits, - and ."),
 ]
 LabelKey = Annotated[
     str,
-    written_as(
-        rf"((?=.{{1,253}}/){_DNS_PART}(\.{_DNS_PART})*/)?{_LABEL_NAME}", "a valid Kubernetes key"
-    ),
+    WrittenAs(rf"({_DNS_PART}(\.{_DNS_PART})*/)?{_LABEL_NAME}", "a valid Kubernetes key"),
 ]
-LabelValue = Annotated[str, written_as(f"({_LABEL_NAME})?", "a valid label value")]
+LabelValue = Annotated[str, WrittenAs(f"({_LABEL_NAME})?", "a valid label value")]

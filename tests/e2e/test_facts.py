@@ -6,6 +6,7 @@ from tests.harness.control_plane import ControlPlane, warnings_of
 from tests.harness.manifests import (
     BLOCKER,
     apart,
+    custom_resource,
     example,
     pod,
     policy,
@@ -20,19 +21,6 @@ from tests.harness.server import Server
 from webhook.objects import HOSTNAME, ZONE
 
 OPTED_IN = {"podkeel.dev/mode": "enforce"}
-
-
-def custom_resource(group, kind, version="v1"):
-    plural = f"{kind.lower()}s"
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {
-        "group": group,
-        "names": {"kind": kind, "plural": plural},
-        "scope": "Namespaced",
-        "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
-    }
-    header = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
-    return {**header, "metadata": {"name": f"{plural}.{group}"}, "spec": spec}
 
 
 def spread_keys(cluster, namespace, **options):

@@ -204,6 +204,13 @@ class ControlPlane:
         assert not check or response.is_success, response.text
         return response
 
+    def define(self, definition):
+        """Add a CRD, and wait until it is served."""
+        self.create(definition)
+        spec = definition["spec"]
+        group = f"/apis/{spec['group']}/{spec['versions'][0]['name']}"
+        eventually(lambda: self.get(group) and self.get(f"{group}/{spec['names']['plural']}"))
+
     def add_namespace(self, labels=None, name=None):
         name = name or f"test-{secrets.token_hex(4)}"
         metadata = {"name": name, "labels": labels or {}}

@@ -89,3 +89,17 @@ def review(resource, operation="CREATE", old=None, namespace="default", **fields
         **fields,
     }
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+
+
+def custom_resource(group, kind, version="v1"):
+    """A CRD that accepts any fields."""
+    plural = f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": group,
+        "names": {"kind": kind, "plural": plural},
+        "scope": "Namespaced",
+        "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+    }
+    header = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+    return {**header, "metadata": {"name": f"{plural}.{group}"}, "spec": spec}

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -61,3 +62,11 @@ def eventually(condition, seconds=60, pause=0.03):
             )
         time.sleep(pause)
     return result
+
+
+def provide_sandbox():
+    if sys.platform != "linux":
+        raise MissingProgramError("running the chart's pods needs Linux")
+    provide(["bwrap"], "bubblewrap", ["bubblewrap"])
+    if subprocess.run(["bwrap", "--ro-bind", "/", "/", "true"], capture_output=True).returncode:
+        raise MissingProgramError("bwrap needs root or unprivileged user namespaces")

@@ -74,7 +74,7 @@ class PolicySpec(Model):
 
 
 class PolicyMetadata(Model):
-    name: Annotated[ObjectName, Field(max_length=63)]
+    name: ObjectName
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
 

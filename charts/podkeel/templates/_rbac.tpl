@@ -1,0 +1,61 @@
+{{/* A role and its binding to the account of the same name. Takes root, suffix, kind and rules. */}}
+{{- define "podkeel.role" -}}
+{{- $name := printf "%s%s" (include "podkeel.name" .root) .suffix }}
+{{- range $kind := list .kind (printf "%sBinding" .kind) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name }}
+  {{- if eq $.kind "Role" }}
+  namespace: {{ $.root.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- include "podkeel.labels" $.root | nindent 4 }}
+{{- if eq $kind $.kind }}
+rules: {{- $.rules | trim | nindent 2 }}
+{{- else }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $.kind }}, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.root.Release.Namespace | quote }}}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "podkeel.serverRules" }}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+# To tell a rollback from a new blocker.
+- {apiGroups: [apps], resources: [replicasets, controllerrevisions], verbs: [list]}
+{{- if eq .Values.certificates.source "self-managed" }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [{{ include "podkeel.name" . }}]
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- end }}
+
+{{- define "podkeel.certificateRules" }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "podkeel.name" . }}-certificates]
+  verbs: [get, list, watch, create, patch]
+- {apiGroups: [""], resources: [services], resourceNames: [{{ include "podkeel.name" . }}], verbs: [get]}
+{{- end }}
+
+{{- define "podkeel.expireRules" }}
+- {apiGroups: [""], resources: [namespaces], verbs: [list]}
+- {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- end }}
+
+{{- define "podkeel.scanRules" }}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
+- {apiGroups: [""], resources: [nodes, pods, replicationcontrollers], verbs: [list]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list]}
+- {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
+- {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+- {apiGroups: [openreports.io], resources: [reports], resourceNames: [podkeel], verbs: [list, create, patch, delete]}
+{{- end }}

@@ -1,0 +1,164 @@
+"""What the chart renders, with no cluster."""
+
+import json
+import runpy
+import subprocess
+
+import pytest
+import yaml
+
+from tests.harness.manifests import policy
+from tests.harness.programs import ROOT, provide_helm
+from tests.harness.release import CHART
+from webhook.policy import loader
+from webhook.rules.blockers import TOOLS
+
+EVERYTHING = {
+    "rules": {"evictionAnnotations": {"expireAfter": "168h"}},
+    "certificates": {"source": "cert-manager"},
+    "placeholders": {"zones": ["a", "b"], "seconds": 18000},
+    **{part: {"enabled": True} for part in ("scan", "autoscaling", "networkPolicy")},
+    **{
+        part: {"enabled": True, "labels": {"team": "x"}}
+        for part in ("serviceMonitor", "alerts", "dashboard")
+    },
+}
+
+
+@pytest.fixture
+def helm(need):
+    need(provide_helm)
+
+    def template(values):
+        command = [
+            "helm",
+            "template",
+            "podkeel",
+            CHART,
+            "-n",
+            "podkeel",
+            "--kube-version=1.34.0",
+            "-f-",
+        ]
+        return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
+
+    return template
+
+
+@pytest.fixture
+def render(helm):
+    def objects(**values):
+        result = helm(values)
+        assert result.returncode == 0, result.stderr
+        return {
+            (o["kind"], o["metadata"]["name"]): o for o in yaml.safe_load_all(result.stdout) if o
+        }
+
+    return objects
+
+
+def policies_of(objects):
+    return loader.from_texts("chart", objects["ConfigMap", "podkeel-policies"]["data"]).policies
+
+
+def first_webhook(objects):
+    return objects["MutatingWebhookConfiguration", "podkeel"]["webhooks"][0]
+
+
+def namespace_terms(objects):
+    terms = first_webhook(objects)["namespaceSelector"]["matchExpressions"]
+    return {
+        (term["key"].rpartition("/")[2], term["operator"]): term.get("values") for term in terms
+    }
+
+
+def test_it_renders_the_same_every_time(helm):
+    assert len({helm(EVERYTHING).stdout for _ in range(3)} - {""}) == 1
+
+
+def test_the_defaults(render):
+    objects = render()
+    [default] = policies_of(objects)
+    assert (default.spec.mode, len(default.spec.rules.names)) == ("opt-in", 4)
+    webhook = first_webhook(objects)
+    assert (webhook["failurePolicy"], webhook["timeoutSeconds"]) == ("Ignore", 3)
+    assert "caBundle" not in webhook["clientConfig"]
+    assert not [kind for kind, _ in objects if kind == "CronJob"]
+
+
+def test_no_role_has_a_wildcard(render):
+    roles = [o for (kind, _), o in render(**EVERYTHING).items() if kind.endswith("Role")]
+    assert len(roles) == 3
+    assert "*" not in json.dumps(roles)
+
+
+def test_the_optional_objects(render):
+    objects = render(**EVERYTHING)
+    assert objects["ServiceMonitor", "podkeel"]["metadata"]["labels"]["team"] == "x"
+    assert "fail_open_count" in json.dumps(objects["PrometheusRule", "podkeel"]["spec"])
+    assert json.loads(objects["ConfigMap", "podkeel-dashboard"]["data"]["podkeel.json"])["panels"]
+    leaf = objects["Certificate", "podkeel"]["spec"]
+    assert leaf["dnsNames"] == ["podkeel.podkeel.svc"]
+    assert {"name": "tls", "secret": {"secretName": leaf["secretName"]}} in objects[
+        "Deployment", "podkeel"
+    ]["spec"]["template"]["spec"]["volumes"]
+
+
+def test_null_turns_a_rule_off(render):
+    [default] = policies_of(render(rules={"softAntiAffinity": None, "zoneSpread": {"maxSkew": 2}}))
+    assert default.spec.rules.names == ["zoneSpread", "placeholderPriority", "evictionAnnotations"]
+    assert default.spec.rules.zone_spread.max_skew == 2
+
+
+def test_every_example_policy_can_be_given_in_values(render):
+    examples = [
+        json.loads(json.dumps(yaml.safe_load(f.read_text())))
+        for f in (ROOT / "policies").glob("*.yaml")
+    ]
+    assert policies_of(render(policies=examples)) == loader.load(ROOT / "policies").policies
+
+
+def test_a_narrowing_holds_only_if_every_policy_has_it(render):
+    selector = {"matchLabels": {"tier": "prod"}}
+    match = {"namespaces": ["a"], "excludeNamespaces": ["x"], "namespaceSelector": selector}
+    narrow, wide = (
+        policy("narrow", "opt-in", match=match),
+        policy("wide", "opt-in", unlabelled="audit"),
+    )
+    system = ["kube-system", "kube-public", "kube-node-lease", "podkeel"]
+    assert namespace_terms(render(policies=[narrow])) == {
+        ("metadata.name", "NotIn"): [*system, "x"],
+        ("metadata.name", "In"): ["a"],
+        ("mode", "Exists"): None,
+        ("tier", "In"): ["prod"],
+    }
+    for both in ([narrow, wide], [wide, narrow]):
+        assert namespace_terms(render(policies=both)) == {("metadata.name", "NotIn"): system}
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"mode": "on"}, "mode"),
+        ({"replica": 3}, "replica"),
+        ({"rules": {"zoneSpred": {}}}, "zoneSpred"),
+        ({"rules": {"zoneSpread": {"minDomains": 3}}}, "minDomains needs"),
+        ({"rules": {"evictionAnnotations": {"expireAfter": "7d"}}}, "expireAfter"),
+        ({"policies": [policy("Bad Name")]}, "name"),
+        ({"policies": [policy(), policy()]}, "two are named default"),
+        ({"exemptions": [{"match": {}, "rules": ["zoneSpread"], "reason": "x"}]}, "match"),
+        ({"hostNetwork": True}, "the kubelet's"),
+        ({"certificates": {"source": "secret"}}, "certificates.source=secret needs"),
+    ],
+)
+def test_bad_values_are_refused_before_they_reach_a_cluster(helm, values, cause):
+    result = helm(values)
+    assert result.returncode == 1
+    assert cause in result.stderr
+
+
+def test_the_chart_knows_the_servers_keys_and_schema():
+    listed = yaml.safe_load((CHART / "files" / "tools.yaml").read_text())
+    assert listed == {tool: [each.key for each in blockers] for tool, blockers in TOOLS.items()}
+    script = runpy.run_path(ROOT / "charts" / "update_schema.py")
+    assert script["updated"]() == script["SCHEMA"].read_text(), "run: make schema"
