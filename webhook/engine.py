@@ -192,7 +192,7 @@ class Engine:
                     applied.append(rule)
                 if action is not Action.SKIP or self.explain:
                     findings.append(winner.finding(rule, action, message))
-        if pod.is_pod and self._strip(draft, policies, findings):
+        if self._strip(draft, policies, findings):
             applied.append(_EVICTION)
         return draft.patch.operations(applied)
 
@@ -214,17 +214,16 @@ class Engine:
         return winner
 
     def _strip(self, draft: Draft, policies: list[_Active], findings: list[Finding]) -> bool:
-        if not self._names_a_blocker(draft.pod):
+        pod = draft.pod
+        # A user's own workload is denied instead, so it never has pods to strip.
+        if pod.maker is Maker.USER or not self._names_a_blocker(pod):
             return False
-        verdicts = self._judge(draft.pod, policies, None)
-        # Removing a key that another policy denies would overrule that denial.
-        denied = {verdict.key for _, verdict in verdicts if verdict.action is Action.DENY}
         stripped = False
-        for policy, (action, message, key) in verdicts:
-            if action is Action.PATCH and key not in denied:
+        for policy, verdict in self._judge(pod if pod.is_pod else pod.as_pods(), policies, None):
+            if verdict.action is Action.PATCH:
                 stripped = True
-                draft.patch.remove_metadata_key(key)
-                findings.append(policy.finding(_EVICTION, action, message, key))
+                draft.patch.remove_metadata_key(verdict.key)
+                findings.append(policy.finding(_EVICTION, *verdict))
         return stripped
 
     def _names_a_blocker(self, pod: Workload) -> bool:
@@ -251,7 +250,9 @@ class Engine:
                 reason = f"exempt: {exemption.reason}" if exemption else "the pod has no blocker"
                 found = [Verdict(Action.SKIP, reason, "")]
             verdicts += [(policy, verdict) for verdict in found]
-        return verdicts
+        # Removing a key that another policy denies would overrule that denial.
+        denied = {v.key for policy, v in verdicts if v.action is Action.DENY and policy.enforcing}
+        return [(p, v) for p, v in verdicts if v.action is not Action.PATCH or v.key not in denied]
 
 
 def _is_placeholder(pod: Workload, policies: list[_Active]) -> bool:

@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     GetCoreSchemaHandler,
+    PlainSerializer,
     ValidationError,
     WithJsonSchema,
     model_validator,
@@ -105,7 +106,8 @@ class WrittenAs:
         return {"type": "string", "pattern": f"^({self.pattern})$"}
 
     def _check(self, text: str) -> str:
-        if len(text) > 317 or not re.fullmatch(self.pattern, text):
+        is_too_long = any(len(part) > 253 for part in text.split("/"))
+        if is_too_long or not re.fullmatch(self.pattern, text):
             raise ValueError(f"{quoted(text)} is not {self.what}")
         return text
 
@@ -132,6 +134,7 @@ NonEmpty = Annotated[list[_Item], Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Duration = Annotated[
     float,
+    PlainSerializer(lambda seconds: f"{seconds:f}s"),
     BeforeValidator(_seconds),
     WithJsonSchema({"type": "string", "pattern": "^([0-9.]+(h|m|s|ms|us|ns))+$"}),
 ]

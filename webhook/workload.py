@@ -1,6 +1,7 @@
 """A pod, or a pod template, together with the workload that it belongs to."""
 
 import re
+from copy import copy
 from enum import Enum
 from itertools import islice
 
@@ -174,6 +175,12 @@ class Workload:
                     kind, self.name = parent, self.name.removesuffix(f"-{self.labels[key]}")
                     break
         self.kind, self.kinds = kind, (kind,)
+
+    def as_pods(self) -> "Workload":
+        """This workload's template, seen as what its controller will send."""
+        pods = copy(self)
+        pods.maker = Maker.CONTROLLER
+        return pods
 
     @property
     def namespace_labels(self) -> Labels:

@@ -1,9 +1,9 @@
 import pytest
 
-from tests.e2e.scene import Scene
 from tests.harness.control_plane import ControlPlane
-from tests.harness.manifests import policy, priority_class
+from tests.harness.manifests import custom_resource, policy, priority_class
 from tests.harness.programs import provide_control_plane
+from tests.harness.scene import Scene
 from tests.harness.server import Server
 
 
@@ -12,6 +12,7 @@ def cluster(need, tmp_path_factory):
     need(provide_control_plane)
     with ControlPlane(tmp_path_factory.mktemp("cluster")) as cluster:
         cluster.create(priority_class(preemptionPolicy="Never"))
+        cluster.define(custom_resource("argoproj.io", "Rollout", "v1alpha1"))
         yield cluster
 
 
@@ -24,9 +25,23 @@ def server(cluster):
 
 
 @pytest.fixture
-def scene(cluster, server):
-    """No nodes, no pods, and all four rules enforced."""
-    server.use_policies([policy()])
+def api_server(need, tmp_path):
+    """A cluster of one test's own, in which nothing happens by itself."""
+    need(provide_control_plane)
+    with ControlPlane(tmp_path, controllers=False) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def bare_scene(cluster, server):
+    """No nodes and no pods, under whichever policies the last test left."""
     scene = Scene(cluster, server)
     yield scene
     scene.clear()
+
+
+@pytest.fixture
+def scene(bare_scene, server):
+    """No nodes, no pods, and all four rules enforced."""
+    server.use_policies([policy()])
+    return bare_scene

@@ -1,8 +1,6 @@
 """What podkeel knows about the cluster stays current."""
 
-import pytest
-
-from tests.harness.control_plane import ControlPlane, warnings_of
+from tests.harness.control_plane import warnings_of
 from tests.harness.manifests import (
     BLOCKER,
     apart,
@@ -15,7 +13,7 @@ from tests.harness.manifests import (
     review,
     workload,
 )
-from tests.harness.programs import eventually, provide_control_plane
+from tests.harness.programs import eventually
 from tests.harness.proxy import Proxy
 from tests.harness.server import Server
 from webhook.objects import HOSTNAME, ZONE
@@ -84,13 +82,11 @@ def test_only_schedulers_that_do_not_retry_get_the_guard(scene, cluster):
 
 
 def test_rollouts_are_judged(scene, cluster):
-    scene.cluster_wide(custom_resource("argoproj.io", "Rollout", "v1alpha1"))
     namespace = scene.namespace()
     rollout = workload(annotations=BLOCKER, nodeSelector=None) | {
         "apiVersion": "argoproj.io/v1alpha1",
         "kind": "Rollout",
     }
-    eventually(lambda: cluster.submit(rollout, namespace, dry_run=True).status_code != 404)
     assert cluster.submit(rollout, namespace).status_code == 403
     rollout["spec"] = {"workloadRef": {"kind": "Deployment", "name": "web"}}
     cluster.create(rollout, namespace, dry_run=True)
@@ -100,13 +96,6 @@ def test_a_namespace_created_a_moment_ago_is_judged_by_its_labels(scene, cluster
     scene.server.use_policies(example("opt-in"))
     for _ in range(20):
         assert spread_keys(cluster, scene.namespace(OPTED_IN)) == [ZONE, HOSTNAME]
-
-
-@pytest.fixture
-def api_server(need, tmp_path):
-    need(provide_control_plane)
-    with ControlPlane(tmp_path, controllers=False) as cluster:
-        yield cluster
 
 
 def is_patched(server, namespace):

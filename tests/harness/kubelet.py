@@ -39,7 +39,8 @@ class Kubelet(threading.Thread):
         self._stopped.set()
 
     def run(self):
-        query = {"watch": "true", "fieldSelector": "spec.nodeName!="}
+        # Without a version, the watch waits for a cache that an old etcd never reports as fresh.
+        query = {"watch": "true", "resourceVersion": "0", "fieldSelector": "spec.nodeName!="}
         while not self._stopped.wait(0.05):
             with (
                 suppress(httpx.TransportError, json.JSONDecodeError),

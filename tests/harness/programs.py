@@ -70,3 +70,10 @@ def provide_sandbox():
     provide(["bwrap"], "bubblewrap", ["bubblewrap"])
     if subprocess.run(["bwrap", "--ro-bind", "/", "/", "true"], capture_output=True).returncode:
         raise MissingProgramError("bwrap needs root or unprivileged user namespaces")
+
+
+def provide_browser():
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        raise MissingProgramError(
+            "needs Chromium on PATH: apt-get install chromium chromium-driver"
+        )

@@ -5,6 +5,7 @@ import json
 import ssl
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -57,6 +58,7 @@ class Server:
         if policies:
             self.policy_file.write_text(_as_text(policies))
             command.append(f"--policies={self.policy_file}")
+        started = time.monotonic()
         with (home / "stdout").open("wb") as log, (home / "stderr").open("wb") as errors:
             self.process = subprocess.Popen(command, stdout=stdout or log, stderr=errors)
         self.http = httpx.Client(
@@ -67,6 +69,7 @@ class Server:
         )
         if wait:
             eventually(self.is_ready, pause=0.01)
+        self.seconds_to_ready = time.monotonic() - started
 
     def __enter__(self):
         return self
@@ -95,6 +98,7 @@ class Server:
         if text != self.policy_file.read_text():
             before = self.metric("podkeel_policy_reloads_total")
             self.policy_file.write_text(text)
+            self.edited_at = time.monotonic()
             eventually(lambda: self.metric("podkeel_policy_reloads_total") > before)
             assert self.metric("podkeel_policy_files_valid") == 1, self.log()[-1]
 
@@ -144,3 +148,18 @@ class Server:
 
 def _as_text(policies):
     return policies if isinstance(policies, str) else yaml.safe_dump_all(policies)
+
+
+def podkeel(*arguments, stdin=None, env=None, cwd=None):
+    """Run a command that ends, as a user would."""
+    result = subprocess.run(
+        [*PODKEEL, *map(str, arguments)],
+        input=stdin.encode() if isinstance(stdin, str) else stdin,
+        env=env,
+        cwd=cwd,
+        capture_output=True,
+        timeout=120,
+    )
+    result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+    assert "Traceback" not in result.stderr, result.stderr
+    return result

@@ -1,9 +1,11 @@
 """Calls the API server through the `kubernetes` client, whose typed models would cost 90 MiB."""
 
+import logging
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -63,6 +65,18 @@ class _Event(Fields):
     object: msgspec.Raw
 
 
+@contextmanager
+def _logged_errors() -> Iterator[list[logging.LogRecord]]:
+    """When a credential plugin fails, the client only logs it, and goes on as nobody."""
+    handler = BufferingHandler(capacity=100)
+    handler.setLevel(logging.ERROR)
+    logging.root.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        logging.root.removeHandler(handler)
+
+
 def is_in_cluster() -> bool:
     return "KUBERNETES_SERVICE_HOST" in os.environ and _OWN_NAMESPACE_FILE.exists()
 
@@ -89,7 +103,10 @@ class Client:
             if merged is None:
                 raise ClusterError(f"no kubeconfig at {location}; set KUBECONFIG or --kubeconfig")
             loader = config.kube_config.KubeConfigLoader(merged, context, config_base_path=None)
-            loader.load_and_set(configuration)
+            with _logged_errors() as errors:
+                loader.load_and_set(configuration)
+            if errors:
+                raise ClusterError(f"cannot get credentials: {errors[0].getMessage().strip()}")
         except yaml.YAMLError:
             # The parser's message quotes the file, which holds credentials.
             raise ClusterError(f"kubeconfig {location} is not valid YAML") from None

@@ -36,6 +36,17 @@ class Scene:
         self._namespaces.append(self.cluster.add_namespace(labels, name))
         return self._namespaces[-1]
 
+    def reuse_namespace(self, name, labels):
+        """A namespace of a fixed name, with just these labels."""
+        path = f"/api/v1/namespaces/{name}"
+        if not self.cluster.get(path):
+            self.cluster.add_namespace(name=name)
+        earlier = dict.fromkeys(self.cluster.get(path)["metadata"]["labels"])
+        self.cluster.patch(path, {"metadata": {"labels": earlier | labels}})
+        self._namespaces.append(name)
+        self.sync()
+        return name
+
     def install_podkeel(self, namespace):
         """End a namespace's time as a baseline."""
         self.cluster.patch(

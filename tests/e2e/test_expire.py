@@ -1,0 +1,72 @@
+"""`podkeel expire`: protection lapses, and nothing is killed."""
+
+from datetime import UTC, datetime, timedelta
+
+from tests.harness.kubelet import pod_path
+from tests.harness.manifests import BLOCKER, DO_NOT_DISRUPT, SAFE_TO_EVICT, job, policy
+from tests.harness.programs import eventually
+from tests.harness.server import podkeel
+
+EXEMPTION = {"match": {"names": ["runner-*"]}, "rules": ["evictionAnnotations"], "reason": "Builds"}
+POLICY = policy(
+    mode="opt-in", rules={"evictionAnnotations": {"expireAfter": "168h"}}, exemptions=[EXEMPTION]
+)
+
+
+def test_protection_ends_after_seven_days_and_cannot_be_put_back(scene, cluster):
+    scene.server.use_policies([POLICY])
+    scene.nodes("a")
+    enforced, audited = (
+        scene.namespace({"podkeel.dev/mode": mode}) for mode in ("enforce", "audit")
+    )
+
+    def running_for(days, name, namespace, annotations=BLOCKER):
+        cluster.create(job(name, annotations=annotations), namespace)
+        [found] = eventually(
+            lambda: [
+                p
+                for p in cluster.pods(namespace, f"job-name={name}")
+                if p["status"]["phase"] == "Running"
+            ]
+        )
+        started = f"{datetime.now(UTC) - timedelta(days=days):%Y-%m-%dT%H:%M:%SZ}"
+        cluster.patch(f"{pod_path(found)}/status", {"status": {"startTime": started}})
+        return pod_path(found)
+
+    def annotations_of(path):
+        return cluster.get(path)["metadata"].get("annotations", {})
+
+    def expire(*flags):
+        return podkeel("expire", "--policies", scene.server.policy_file, *flags, env=cluster.env)
+
+    old = running_for(7.1, "old", enforced, {**BLOCKER, DO_NOT_DISRUPT: "9999h", "kept": "yes"})
+    young = running_for(6.9, "young", enforced)
+    others = [
+        young,
+        running_for(9, "runner-1", enforced),
+        running_for(9, "a", audited),
+        running_for(9, "b", scene.namespace()),
+    ]
+
+    for flag in ("--dry-run", "--audit-only"):
+        assert expire(flag).stdout.count("would remove") == 3
+        assert SAFE_TO_EVICT in annotations_of(old)
+
+    result = expire()
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (0, "2 blockers removed")
+    assert annotations_of(old) == {"kept": "yes"}
+    assert cluster.get(old)["status"]["phase"] == "Running"
+    assert [annotations_of(path) for path in others] == [BLOCKER] * 4
+    described = cluster.run(
+        "kubectl", "-n", enforced, "describe", "pod", old.rpartition("/")[2]
+    ).stdout
+    assert f"Removed {SAFE_TO_EVICT} after 7d" in described
+    assert expire("-n", enforced).stdout == "0 blockers removed\n"
+
+    put_back = cluster.patch(old, {"metadata": {"annotations": BLOCKER}}, check=False)
+    assert (put_back.status_code, "protection ends after 7d" in put_back.text) == (403, True)
+    cluster.patch(young, {"metadata": {"annotations": {DO_NOT_DISRUPT: "true"}}})
+
+
+def test_without_an_expiry_it_says_so():
+    assert "no policy sets expireAfter" in podkeel("expire").stderr

@@ -1,0 +1,199 @@
+"""`podkeel check`, run as a user runs it."""
+
+import json
+import os
+
+import pytest
+import yaml
+
+from tests.harness.manifests import BLOCKER, custom_resource, pod, workload
+from tests.harness.programs import ROOT
+from tests.harness.server import podkeel
+
+SHOP = (ROOT / "examples/shop.yaml").read_text()
+OBJECTS = list(yaml.safe_load_all(SHOP))
+OPT_IN = ROOT / "policies/opt-in.yaml"
+
+
+def check(stdin, *flags):
+    result = podkeel("check", "-", "-o", "json", *flags, stdin=stdin)
+    return result.returncode, json.loads(result.stdout)
+
+
+def essence(report):
+    return [
+        (r["name"], r["allowed"], sorted(json.dumps(op, sort_keys=True) for op in r["patch"]))
+        for r in report["results"]
+    ]
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return essence(check(SHOP)[1])
+
+
+def test_text_shows_the_diff_the_denial_and_why_rules_did_nothing():
+    result = podkeel("check", "examples/shop.yaml", cwd=ROOT)
+    assert result.returncode == 1
+    assert "built-in policy" in result.stderr
+    for part in (
+        "deny        examples/shop.yaml:36: policy built-in, evictionAnnotations",
+        "-   requiredDuringSchedulingIgnoredDuringExecution:",
+        "+   topologySpreadConstraints:",
+        "placeholderPriority: the pod is not a placeholder",
+        "2 workloads: 2 patched, 1 denied",
+    ):
+        assert part in result.stdout
+    assert "\x1b" not in result.stdout
+
+
+def test_colour_is_podkeels_own_and_secrets_stay_out():
+    manifest = pod("evil\x1b[2J", labels={"app": "\x1b]0;x\x07"}, annotations={"token": "hunter2"})
+    shown = podkeel(
+        "check", "-", stdin=json.dumps(manifest), env=os.environ | {"FORCE_COLOR": "1"}
+    ).stdout
+    assert "\x1b[32m+" in shown
+    assert not any(part in shown for part in ("\x1b[2J", "\x1b]", "hunter2"))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        SHOP.replace("\n", "\r\n").encode("utf-8-sig"),
+        SHOP.replace("\n", "\r\n").encode("utf-16"),
+        f"%YAML 1.1\n---\n---\n# nothing\n---\n{SHOP}\n...\n---\n",
+        SHOP.replace(
+            "    spec:\n",
+            "      creationTimestamp: null\n    spec:\n      volumes:\n      nodeSelector: ~\n",
+        ),
+        SHOP.replace("matchLabels: {app: checkout}", "matchLabels: &l {app: checkout}").replace(
+            "labels: {app: checkout}", "labels: {<<: *l}"
+        ),
+        yaml.safe_dump_all(
+            [
+                custom_resource("example.com", "Thing"),
+                *OBJECTS,
+                {"apiVersion": "example.com/v1", "kind": "Job", "spec": 1},
+            ]
+        ),
+        json.dumps({"apiVersion": "v1", "kind": "List", "items": OBJECTS}, indent="\t"),
+        json.dumps(
+            {
+                "apiVersion": "apps/v1",
+                "kind": "DeploymentList",
+                "items": [{"metadata": o["metadata"], "spec": o["spec"]} for o in OBJECTS],
+            }
+        ),
+        "\n".join(json.dumps(each | {"note": "\N{ROCKET}"}) for each in OBJECTS),
+    ],
+    ids=[
+        "BOM",
+        "UTF-16",
+        "empty documents",
+        "nulls",
+        "anchors",
+        "CRDs",
+        "List",
+        "typed list",
+        "JSON stream",
+    ],
+)
+def test_files_as_people_save_them_give_the_same_result(clean, saved):
+    code, report = check(saved)
+    assert (code, essence(report)) == (1, clean)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        (
+            SHOP.replace('"false"', "false"),
+            36,
+            "safe-to-evict is unquoted, so YAML reads the boolean false",
+        ),
+        (SHOP.replace('"false"', "n"), 36, "the boolean false"),
+        (
+            SHOP.replace("name: checkout\nspec", "name: {{ .Release.Name }}\nspec"),
+            27,
+            "unrendered template",
+        ),
+        (
+            SHOP.replace("name: checkout\nspec", "name: a-{{ .Values.name }}\nspec"),
+            27,
+            "unrendered template",
+        ),
+        (SHOP.replace("  replicas: 2", "  {{- if .Values.x }}"), 29, "unrendered template"),
+        (SHOP.replace("  replicas: 2", "\treplicas: 2"), 29, "indent with spaces"),
+        (SHOP + "      hostNetwork: [1]\n", 41, "spec.template.spec.hostNetwork: Expected bool"),
+        (
+            SHOP.replace("---\napiVersion: apps/v1", "---\napiVersion: v1"),
+            25,
+            "Deployment is in API group apps",
+        ),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_a_bad_document_is_explained_and_hides_no_other(text, line, cause):
+    code, report = check(text)
+    [error] = report["errors"]
+    assert (code, error["line"]) == (2, line)
+    assert cause in error["message"]
+    assert [result["name"] for result in report["results"]] == ["ingress"]
+
+
+def test_no_input_is_an_error_and_not_a_pass():
+    assert check("")[0] == 2
+
+
+def test_folders_are_searched_and_a_missing_file_hides_nothing(tmp_path):
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "deep/shop.yml").write_text(SHOP)
+    (tmp_path / "values.yaml").write_text("replicas: 3\n")
+    assert podkeel("check", tmp_path).returncode == 1
+    result = podkeel("check", tmp_path / "missing.yaml", tmp_path / "values.yaml", tmp_path)
+    assert result.returncode == 2
+    assert "No such file" in result.stderr and "needs apiVersion and kind" in result.stderr
+    assert "1 denied" in result.stdout
+
+
+def test_namespace_labels_come_from_flags_or_from_the_input():
+    blocked = json.dumps(workload(annotations=BLOCKER))
+    metadata = {"name": "shop", "labels": {"podkeel.dev/mode": "enforce"}}
+    with_namespace = blocked + json.dumps(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+    )
+    code, report = check(blocked, "--policies", OPT_IN)
+    assert (code, report["results"][0]["findings"][0]["message"]) == (
+        0,
+        "the namespace has no podkeel.dev/mode label",
+    )
+    assert check(blocked, "--policies", OPT_IN, "-l", "podkeel.dev/mode=enforce")[0] == 1
+    assert check(with_namespace, "--policies", OPT_IN, "-n", "shop")[0] == 1
+    assert check(with_namespace, "--policies", OPT_IN)[0] == 0
+    code, report = check(
+        with_namespace, "--policies", OPT_IN, "-n", "shop", "-l", "podkeel.dev/mode=audit"
+    )
+    assert (code, report["results"][0]["patch"]) == (0, [])
+    assert report["results"][0]["withheldPatch"]
+
+
+def test_sarif_points_at_the_blocker():
+    [run] = json.loads(podkeel("check", "examples/shop.yaml", "-o", "sarif", cwd=ROOT).stdout)[
+        "runs"
+    ]
+    [denial] = [result for result in run["results"] if result["level"] == "error"]
+    place = {"artifactLocation": {"uri": "examples/shop.yaml"}, "region": {"startLine": 36}}
+    assert denial["locations"] == [{"physicalLocation": place}]
+    assert {r["ruleId"] for r in run["results"]} <= {
+        rule["id"] for rule in run["tool"]["driver"]["rules"]
+    }
+
+
+def test_the_pre_commit_hooks_command_passes_over_other_yaml(tmp_path):
+    [hook] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    (tmp_path / "ci.yaml").write_text("on: push\n")
+    command = hook["entry"].split()[1:]
+    assert podkeel(*command, tmp_path / "ci.yaml").returncode == 0
+    result = podkeel(*command, tmp_path / "ci.yaml", ROOT / "examples/shop.yaml")
+    assert result.returncode == 1
+    assert "checkout" in result.stdout and "ingress" not in result.stdout
