@@ -4,6 +4,8 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
+
 from webhook.decision import Action, Decision, Finding
 from webhook.facts import Facts
 from webhook.objects import Json, Object
@@ -26,7 +28,7 @@ _EVICTION = EvictionAnnotations.name
 _WITHHELD = {Action.PATCH: Action.WOULD_PATCH, Action.DENY: Action.WOULD_DENY}
 
 
-class _Active(NamedTuple):
+class _Active(msgspec.Struct, gc=False):
     """A policy that matches the workload at hand."""
 
     name: str
@@ -178,7 +180,8 @@ class Engine:
     def _plan(self, pod: Workload, policies: list[_Active], findings: list[Finding]) -> list[Json]:
         """The patch that these policies make together."""
         draft = Draft(pod, self.facts, _is_placeholder(pod, policies))
-        opted_out = _opted_out(pod, policies[0], findings)
+        written = pod.annotations.get(SKIP_ANNOTATION)
+        opted_out = _opted_out(written, policies[0], findings) if written else ()
         applied = []
         for rule in PLACEMENT_RULES:
             winner = self._winner(rule, policies, findings)
@@ -190,9 +193,10 @@ class Engine:
             for action, message in winner.rules.placement[rule].apply(draft):
                 if action is Action.PATCH:
                     applied.append(rule)
-                if action is not Action.SKIP or self.explain:
-                    findings.append(winner.finding(rule, action, message))
-        if self._strip(draft, policies, findings):
+                elif action is Action.SKIP and not self.explain:
+                    continue
+                findings.append(winner.finding(rule, action, message))
+        if self._has_strippable_key(pod) and self._strip(draft, policies, findings):
             applied.append(_EVICTION)
         return draft.patch.operations(applied)
 
@@ -214,11 +218,7 @@ class Engine:
         return winner
 
     def _strip(self, draft: Draft, policies: list[_Active], findings: list[Finding]) -> bool:
-        pod = draft.pod
-        # A user's own workload is denied instead, so it never has pods to strip.
-        if pod.maker is Maker.USER or not self._names_a_blocker(pod):
-            return False
-        stripped = False
+        pod, stripped = draft.pod, False
         for policy, verdict in self._judge(pod if pod.is_pod else pod.as_pods(), policies, None):
             if verdict.action is Action.PATCH:
                 stripped = True
@@ -226,10 +226,11 @@ class Engine:
                 findings.append(policy.finding(_EVICTION, *verdict))
         return stripped
 
-    def _names_a_blocker(self, pod: Workload) -> bool:
+    def _has_strippable_key(self, pod: Workload) -> bool:
         for blocker in self.policies.blockers:
             if blocker.key in pod.annotations or blocker.key in pod.labels:
-                return True
+                # A user's own workload is denied instead, so it never has pods to strip.
+                return pod.maker is not Maker.USER
         return False
 
     def _verdicts(self, workload: Workload, change: Change | None) -> list[tuple[_Active, Verdict]]:
@@ -262,10 +263,7 @@ def _is_placeholder(pod: Workload, policies: list[_Active]) -> bool:
     return is_labelled_placeholder(pod)
 
 
-def _opted_out(pod: Workload, reporter: _Active, findings: list[Finding]) -> set[str]:
-    written = pod.annotations.get(SKIP_ANNOTATION)
-    if not written:
-        return set()
+def _opted_out(written: str, reporter: _Active, findings: list[Finding]) -> set[str]:
     names = {name.strip() for name in written.split(",")} - {""}
     if unknown := names.difference(PLACEMENT_RULES):
         name = min(unknown)

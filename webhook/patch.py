@@ -18,7 +18,7 @@ def _escape(key: str) -> str:
 
 
 def _size(annotations: Labels) -> int:
-    return len("".join([*annotations, *annotations.values()]).encode(errors="replace"))
+    return len(("".join(annotations) + "".join(annotations.values())).encode(errors="replace"))
 
 
 class PodPatch:

@@ -8,8 +8,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from webhook import labels as well_known
-from webhook.objects import Fields, Json, Labels, Metadata, Object, Owner, Selecting, Volume
-from webhook.selectors import pinned_keys
+from webhook.objects import Fields, Json, Labels, Metadata, Object, Owner, Volume
 
 # The API group of every kind that podkeel judges.
 GROUPS = {
@@ -98,6 +97,7 @@ class Workload:
     __slots__ = (
         "_namespace_labels",
         "annotations",
+        "identity",
         "is_pod",
         "kind",
         "kinds",
@@ -139,6 +139,11 @@ class Workload:
         elif self.kind in ("Pod", "ReplicaSet"):
             keys = _REVISION_LABELS.values()
             self.revision = {key: self.labels[key] for key in keys if key in self.labels}
+
+        self.identity: Labels = {}
+        for key in well_known.IDENTITY:
+            if key in self.labels:
+                self.identity[key] = self.labels[key]
 
         self.names: tuple[str, ...] = (self.name,)
         if self.kind == "CronJob":
@@ -192,10 +197,6 @@ class Workload:
     def finishes(self) -> bool:
         return "Job" in self.kinds or self.spec.restart_policy not in ("Always", "")
 
-    def identity_labels(self) -> Labels:
-        labels = self.labels
-        return {key: labels[key] for key in well_known.IDENTITY if key in labels}
-
     def lasting_labels(self) -> Labels:
         """Every label that all replicas should share, whatever their revision."""
         metadata = self.resource.metadata
@@ -206,19 +207,20 @@ class Workload:
             if not well_known.is_bookkeeping(key) and not (pod_name and value == pod_name)
         }
 
-    def open_labels(self, term: Selecting) -> Labels:
-        """What a term that selects this pod would also have to pin to be the workload's own."""
-        pinned = pinned_keys(term)
-        defining = self.identity_labels() or self.lasting_labels()
+    def open_labels(self, pinned: set[str]) -> Labels:
+        """What a selector of this pod must pin besides these keys, to be the workload's own."""
+        defining = self.identity or self.lasting_labels()
+        if pinned >= defining.keys():
+            return {}
         return {key: value for key, value in defining.items() if key not in pinned}
 
     def replica_selector(self) -> Json | None:
         """Selects the replicas to spread, and as far as labels allow no other pod."""
         if self.kind == "Rollout":
             # Rollouts relabel running pods as canary or stable, under keys of the user's choice.
-            labels = self.identity_labels()
+            labels = self.identity.copy()
         elif self.kind in ("Deployment", "Pod"):
-            labels = self.identity_labels() or self.lasting_labels()
+            labels = self.identity.copy() or self.lasting_labels()
         else:
             labels = self.lasting_labels()
         if self.kind == "Rollout" or (self.is_pod and self.maker is Maker.OPERATOR):

@@ -1,6 +1,6 @@
 """Lets replicas share a node when they must, while isolation from other workloads stays hard."""
 
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal
 
 import msgspec
 from pydantic import Field
@@ -21,7 +21,7 @@ _VERSIONS_THAT_DO_NOT_RETRY = range(32, 36)
 _LARGEST_TERMS_BYTES = 32 * 1024
 
 
-class _Softened(NamedTuple):
+class _Softened(msgspec.Struct, gc=False):
     preferred: Json
     still_required: list[Json]
     # The selector of the workload's own pods, if the term kept them apart.
@@ -106,27 +106,28 @@ class SoftAntiAffinity(ReplicaRule):
             return "the term keeps the pod away from other workloads"
 
         selector = written["labelSelector"]
-        open_labels = pod.open_labels(term)
+        pinned = pinned_keys(term)
+        open_labels = pod.open_labels(pinned)
         if moves_all and open_labels:
             return _Softened(written, [], with_labels(selector, open_labels))
-        if not (pod.identity_labels() if open_labels else pod.labels):
+        if not (pod.identity if open_labels else pod.labels):
             return "the term also selects other workloads, and no identity label tells them apart"
         preferred = written
-        if not pod.revision.keys() <= pinned_keys(term):
+        if not pod.revision.keys() <= pinned:
             preferred = {**written, "labelSelector": with_labels(selector, pod.revision)}
         if moves_all:
             return _Softened(preferred, [], selector)
-        others = _other_workloads(written, open_labels) + _other_namespaces(written, term, pod)
+        others = _other_workloads(written, open_labels) if open_labels else []
+        if term.namespaces or term.namespace_selector:
+            others += _other_namespaces(written, term, pod)
         return _Softened(preferred, others, selector)
 
 
 def _names_softened_label(term: Selecting) -> bool:
-    expressions = term.label_selector.match_expressions if term.label_selector else ()
-    return SOFTENED in (
-        *term.match_label_keys,
-        *term.mismatch_label_keys,
-        *[requirement.key for requirement in expressions],
-    )
+    for requirement in term.label_selector.match_expressions if term.label_selector else ():
+        if requirement.key == SOFTENED:
+            return True
+    return SOFTENED in term.match_label_keys or SOFTENED in term.mismatch_label_keys
 
 
 def _covers_own_namespace(term: Selecting, pod: Workload) -> bool:

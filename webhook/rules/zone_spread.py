@@ -123,9 +123,10 @@ class ZoneSpread(ReplicaRule):
         revision = draft.pod.revision
         if not revision:
             return "and no revision to narrow it to"
-        if revision.keys() <= pinned_keys(author):
+        pinned = pinned_keys(author)
+        if revision.keys() <= pinned:
             return "which already counts one revision"
-        if draft.pod.open_labels(author):
+        if draft.pod.open_labels(pinned):
             return "which also counts other workloads"
         return None if self.per_revision else "and perRevision is off"
 

@@ -37,38 +37,41 @@ class Admission:
             return None, Decision()
         engine, kind = self.engine, request.kind.kind
         namespace = request.namespace or resource.metadata.namespace
-        workload = Workload(kind, resource, namespace, engine.facts.namespaces.get(namespace))
-        try:
-            return workload, await self._decide(engine, request, workload, mutating)
-        except UnknownNamespaceError:
-            workload = Workload(kind, resource, namespace, await self._namespace_labels(namespace))
-            return workload, await self._decide(engine, request, workload, mutating)
-
-    async def _decide(
-        self, engine: Engine, request: Request[Object], workload: Workload, mutating: bool
-    ) -> Decision:
-        if request.operation == "CREATE":
-            return engine.mutate(workload) if mutating else engine.validate(workload)
-        stored = request.old_object or Object()
-        if mutating:
-            return engine.restore(workload, stored)
-        before = template_of(request.kind.kind, stored) or Object()
-        decision = engine.validate(workload, Change(before))
-        client = self._client
-        if (
-            client
-            and not workload.is_pod
-            and (not decision.allowed or decision.has(Action.WOULD_DENY))
-        ):
+        labels = engine.facts.namespaces.get(namespace)
+        # A second round only if the namespace is unknown and its labels turn out to matter.
+        while True:
+            workload = Workload(kind, resource, namespace, labels)
             try:
-                retained = await self._read(lambda: lookups.retained_templates(client, workload))
-            except UndecidedError:
-                # An audit must not fail a request, even under failurePolicy: Fail.
-                if decision.allowed:
-                    return decision
-                raise
-            decision = engine.validate(workload, Change(before, retained))
-        return decision
+                if request.operation == "CREATE":
+                    return workload, engine.mutate(workload) if mutating else engine.validate(
+                        workload
+                    )
+                stored = request.old_object or Object()
+                if mutating:
+                    return workload, engine.restore(workload, stored)
+                before = template_of(kind, stored) or Object()
+                return workload, await self._validate_update(engine, workload, before)
+            except UnknownNamespaceError:
+                labels = await self._namespace_labels(namespace)
+
+    async def _validate_update(
+        self, engine: Engine, workload: Workload, before: Object
+    ) -> Decision:
+        decision, client = engine.validate(workload, Change(before)), self._client
+        if (
+            not client
+            or workload.is_pod
+            or (decision.allowed and not decision.has(Action.WOULD_DENY))
+        ):
+            return decision
+        try:
+            retained = await self._read(lambda: lookups.retained_templates(client, workload))
+        except UndecidedError:
+            # An audit must not fail a request, even under failurePolicy: Fail.
+            if decision.allowed:
+                return decision
+            raise
+        return engine.validate(workload, Change(before, retained))
 
     async def _namespace_labels(self, name: str) -> Labels:
         if client := self._client:

@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 import msgspec
 from fastapi import FastAPI, Response
+from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from webhook.server import metrics
 from webhook.server.admission import Admission, UndecidedError
@@ -25,15 +26,15 @@ _JSON = (b"content-type", b"application/json")
 
 
 class _Refusal(Exception):
-    def __init__(self, status: int, message: str, *headers: tuple[bytes, bytes]) -> None:
+    def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
         self.status = status
         self.message = printable(clip(message, 400))
         self.headers = headers
 
 
 # The API server retries a request that is answered with this header.
-_RETRY = (b"retry-after", b"1")
-_CLOSE = (b"connection", b"close")
+_RETRY = {"retry-after": "1"}
+_CLOSE = {"connection": "close"}
 
 
 class _Bodies:
@@ -50,7 +51,7 @@ class _Bodies:
                 if max(declared, len(body) + len(part)) > LARGEST_BODY_BYTES:
                     raise _Refusal(413, "the review is over the limit of 40 MiB", _CLOSE)
                 if self._held + len(part) > _ALL_BODIES_BYTES:
-                    raise _Refusal(429, "too many large reviews at once", _RETRY, _CLOSE)
+                    raise _Refusal(429, "too many large reviews at once", _RETRY | _CLOSE)
                 body += part
                 self._held += len(part)
                 if not more:
@@ -78,34 +79,31 @@ class _Webhook:
         self._mutating = name == "mutate"
         self._admission = admission
         self._log = log
+        self._duration = metrics.duration.labels(name)
         self._bodies = bodies
         self._is_ready = is_ready
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        status, headers = 200, [_JSON]
         try:
             message = await receive()
             body = message.get("body", b"")
             if message.get("more_body"):
                 body = await self._bodies.rest(body, scope, receive)
-            answer = await self._answer(body)
+            started = time.perf_counter()
+            if not self._is_ready():
+                raise _Refusal(503, "podkeel has not read the cluster yet", _RETRY)
+            request = read_request(body)
+            workload, decision = await self._admission.decide(request, self._mutating)
+            answer = write_response(request.uid, decision)
         except Exception as error:
-            refusal = _refusal_for(error)
-            metrics.requests(self._name, "error").inc()
-            logger.warning("/%s answered %d: %s", self._name, refusal.status, refusal.message)
-            status, answer = refusal.status, msgspec.json.encode({"detail": refusal.message})
-            headers += refusal.headers
-        headers.append((b"content-length", b"%d" % len(answer)))
-        await send({"type": "http.response.start", "status": status, "headers": headers})
+            await self._refuse(_refusal_for(error))(scope, receive, send)
+            return
+        headers = (_JSON, (b"content-length", b"%d" % len(answer)))
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": answer})
 
-    async def _answer(self, body: bytes | bytearray) -> bytes:
-        started = time.perf_counter()
-        if not self._is_ready():
-            raise _Refusal(503, "podkeel has not read the cluster yet", _RETRY)
-        request = read_request(body)
-        workload, decision = await self._admission.decide(request, self._mutating)
-        answer = write_response(request.uid, decision)
+        # After the answer, as a pod is waiting for it.
+        self._duration.observe(time.perf_counter() - started)
         result = "allowed"
         if workload and decision.findings:
             result = "patched" if decision.patch else "allowed" if decision.allowed else "denied"
@@ -113,8 +111,11 @@ class _Webhook:
             for finding in decision.findings:
                 metrics.findings(finding.policy, finding.rule, finding.action).inc()
         metrics.requests(self._name, result).inc()
-        metrics.duration(self._name).observe(time.perf_counter() - started)
-        return answer
+
+    def _refuse(self, refusal: _Refusal) -> Response:
+        metrics.requests(self._name, "error").inc()
+        logger.warning("/%s answered %d: %s", self._name, refusal.status, refusal.message)
+        return JSONResponse({"detail": refusal.message}, refusal.status, refusal.headers)
 
 
 def _refusal_for(error: Exception) -> _Refusal:
@@ -137,12 +138,20 @@ def _bare_app() -> FastAPI:
     )
 
 
-def admission_app(admission: Admission, log: Log, is_ready: Callable[[], bool]) -> FastAPI:
+def admission_app(admission: Admission, log: Log, is_ready: Callable[[], bool]) -> ASGIApp:
     app, bodies = _bare_app(), _Bodies()
-    for name in ("mutate", "validate"):
-        webhook = _Webhook(name, admission, log, bodies, is_ready)
-        app.router.routes.append(Route(f"/{name}", webhook, methods=["POST"]))
-    return app
+    webhooks = {
+        f"/{name}": _Webhook(name, admission, log, bodies, is_ready)
+        for name in ("mutate", "validate")
+    }
+    app.router.routes += [Route(path, each, methods=["POST"]) for path, each in webhooks.items()]
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        # FastAPI's middleware and router are an eighth of a request's CPU, and a hit needs neither.
+        handler = webhooks.get(scope["path"], app) if scope["method"] == "POST" else app
+        await handler(scope, receive, send)
+
+    return dispatch
 
 
 def probes_app(reason_not_ready: Callable[[], str | None]) -> FastAPI:

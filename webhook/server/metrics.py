@@ -27,7 +27,7 @@ _findings = Counter(
     ["policy", "rule", "action"],
     registry=registry,
 )
-_duration = Histogram(
+duration = Histogram(
     "podkeel_request_duration_seconds",
     "Time from a request's last byte to its answer.",
     ["webhook"],
@@ -58,7 +58,6 @@ dropped_log_lines = Counter(
 # Looking a child up by its labels costs more than counting it.
 requests = cache(_requests.labels)
 findings = cache(_findings.labels)
-duration = cache(_duration.labels)
 
 for _webhook in ("mutate", "validate"):
     for _result in ("allowed", "patched" if _webhook == "mutate" else "denied", "error"):

@@ -109,22 +109,28 @@ def write_response(uid: str, decision: Decision) -> bytes:
     if decision.patch:
         response.patch_type = "JSONPatch"
         response.patch = _encode(decision.patch)
-    reported = [finding for finding in decision.findings if finding.action is not Action.PATCH]
-    if reported:
-        if denials := [f"podkeel {f.summary}" for f in reported if f.action is Action.DENY]:
-            response.allowed = False
-            response.status = _Status(403, "Forbidden", _joined(denials, _DENIAL_CHARACTERS))
-        notes = [
-            _WARNING_PREFIXES[f.action] + f.summary
-            for f in reported
-            if f.action in _WARNING_PREFIXES
-        ]
-        if notes:
-            response.warnings = _warnings(notes)
-            response.audit_annotations = {"findings": _joined(notes, _AUDIT_CHARACTERS)}
-            if decision.withheld_patch:
-                response.audit_annotations["withheld-patch"] = _audit_patch(decision.withheld_patch)
+    for finding in decision.findings:
+        if finding.action is not Action.PATCH:
+            _report(decision, response)
+            break
     return _encode(_Answer("admission.k8s.io/v1", "AdmissionReview", response))
+
+
+def _report(decision: Decision, response: _Response) -> None:
+    denials, notes = [], []
+    for finding in decision.findings:
+        if finding.action is Action.DENY:
+            denials.append(f"podkeel {finding.summary}")
+        elif prefix := _WARNING_PREFIXES.get(finding.action):
+            notes.append(prefix + finding.summary)
+    if denials:
+        response.allowed = False
+        response.status = _Status(403, "Forbidden", _joined(denials, _DENIAL_CHARACTERS))
+    if notes:
+        response.warnings = _warnings(notes)
+        response.audit_annotations = {"findings": _joined(notes, _AUDIT_CHARACTERS)}
+        if decision.withheld_patch:
+            response.audit_annotations["withheld-patch"] = _audit_patch(decision.withheld_patch)
 
 
 def _joined(texts: list[str], limit: int) -> str:
