@@ -1,0 +1,53 @@
+"""`podkeel scan` of a real API server, as it fills up to Kubernetes' limit of 150,000 pods."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+from benchmarks import workloads
+from benchmarks.commands import timed
+from tests.harness.control_plane import ControlPlane
+
+NODES, NAMESPACES, REPLICAS = 5000, 500, 5
+
+
+def objects(first, last, namespaces):
+    for number in range(first // REPLICAS, last // REPLICAS):
+        namespace, pod = namespaces[number % NAMESPACES], workloads.replica(number)
+        deployment = workloads.deployment(number)
+        deployment["metadata"]["name"] = pod["metadata"]["generateName"].rsplit("-", 2)[0]
+        yield deployment, namespace
+        for copy in range(REPLICAS):
+            node = f"node-{(number * REPLICAS + copy * (number % 4)) % NODES}"
+            # A binding places it as the scheduler would, leaving no author's record of the node.
+            metadata = {**pod["metadata"], "name": f"{pod['metadata']['generateName']}{copy}"}
+            yield {**pod, "metadata": metadata}, namespace, node
+
+
+def create(cluster, resource, namespace, node=None):
+    cluster.create(resource, namespace)
+    if node:
+        name = resource["metadata"]["name"]
+        binding = {"metadata": {"name": name}, "target": {"name": node}}
+        cluster.api.post(
+            f"/api/v1/namespaces/{namespace}/pods/{name}/binding", json=binding
+        ).raise_for_status()
+
+
+def run(home):
+    output = home / "output"
+    with ControlPlane(home, ["--watch-cache=false"], controllers=False) as cluster:
+        namespaces = [cluster.add_namespace() for _ in range(NAMESPACES)]
+        workloads.create_all(
+            cluster, ((workloads.node(n, f"zone-{n % 3}"), None) for n in range(NODES))
+        )
+        for first, last in pairwise((0, 37_500, 75_000, 150_000)):
+            with ThreadPoolExecutor(4) as pool:
+                list(
+                    pool.map(lambda each: create(cluster, *each), objects(first, last, namespaces))
+                )
+            for form in ("text", "html", "json") if last == 150_000 else ("json",):
+                seconds, peak = timed(output, "scan", "-o", form, env=cluster.env)
+                print(f"{last} pods, {form}: {seconds:.1f} s, {peak:.0f} MiB", flush=True)
+            report = json.loads(output.read_text())
+            assert (report["pods"], len(report["workloads"])) == (last, last // REPLICAS)
