@@ -1,5 +1,6 @@
 """The `podkeel` command. Each command imports what it needs, so that `check` starts quickly."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -179,6 +180,8 @@ def check(
     from webhook.commands.terminal import Terminal
 
     policy_set = _load_policies(policies)
+    # Nearly all that is read is kept, so collecting would only walk it again and again.
+    gc.disable()
     manifests = run.read(paths, skip_other_files)
     results = run.decide(manifests, policy_set, run.Assumptions(**assumptions))
     if output == "text":
