@@ -82,7 +82,7 @@ def test_a_decision_is_logged_and_counted_without_the_pods_secrets(server):
     before = server.metric("podkeel_findings_total", rule="zoneSpread", action="patch")
     server.review("/mutate", review(manifest))
     server.http.post("/mutate", json=review(manifest | {"spec": {"priority": "hunter2"}}))
-    eventually(lambda: server.log()[-1]["level"] == "warning")
+    eventually(lambda: any("spec.priority" in line["message"] for line in server.log()))
     [line] = [line for line in server.log() if line.get("name") == "logged"]
     assert (line["namespace"], line["findings"][0]["action"]) == ("default", "patch")
     assert "hunter2" not in json.dumps(server.log())

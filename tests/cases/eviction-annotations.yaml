@@ -144,9 +144,9 @@ cases:
     input: *operated
     expect: *denied
 
-  - name: an operator's workload draws a warning
+  - name: an operator's workload draws a warning, and its controller's pods lose the key
     input: {<<: *deployment, metadata: {<<: *by-operator, annotations: {}}}
-    expect: *warned
+    expect: {changed: true, findings: [{action: warn}, {action: patch, message: remove}]}
 
   - name: a Deployment's ReplicaSet is not judged again
     input:

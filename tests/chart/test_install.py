@@ -2,6 +2,7 @@
 
 import base64
 import json
+from datetime import UTC, datetime
 
 import httpx
 import pytest
@@ -12,7 +13,7 @@ from tests.harness.programs import eventually
 from tests.harness.release import CONFIGURATIONS, NAMESPACE, SECRET
 from tests.harness.server import write_certificate
 from webhook.objects import ZONE
-from webhook.tls.issuing import read_bundle
+from webhook.tls.issuing import new_authority, read_bundle
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 HOST = "podkeel.podkeel.svc"
@@ -120,10 +121,12 @@ def test_the_users_own_secret_is_served_and_followed(release, tmp_path):
     release.wait_until_patching(target)
 
 
-def test_the_api_servers_client_certificate_can_be_required(
-    new_release, tmp_path, client_certificate
-):
-    authority, certificate, key = client_certificate
+def test_the_api_servers_client_certificate_can_be_required(new_release, tmp_path):
+    # Self-signed, so it is its own CA.
+    pem = new_authority(datetime.now(UTC), 86400).pem()
+    certificate, key = tmp_path / "client.crt", tmp_path / "client.key"
+    certificate.write_bytes(pem.chain)
+    key.write_bytes(pem.key)
     user = {"client-certificate": str(certificate), "client-key": str(key)}
     kubeconfig = {
         "apiVersion": "v1",
@@ -146,7 +149,7 @@ def test_the_api_servers_client_certificate_can_be_required(
     )
 
     with new_release([f"--admission-control-config-file={tmp_path}/admission.json"]) as release:
-        release.apply(mode="enforce", certificates={"clientCA": authority.read_text()})
+        release.apply(mode="enforce", certificates={"clientCA": certificate.read_text()})
         release.wait_until_patching(release.cluster.add_namespace())
         address, port = release.runtime.endpoints()[0]
         with pytest.raises(httpx.TransportError):
