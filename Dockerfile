@@ -1,4 +1,4 @@
-# Any image with Python 3.11 or later and its venv module.
+# Any image with Python and its venv module. docs/operations.md says which versions suit a server.
 ARG BASE_IMAGE=docker.io/library/python:3.11-slim
 
 FROM ${BASE_IMAGE} AS build
