@@ -130,6 +130,11 @@ def test_files_as_people_save_them_give_the_same_result(clean, saved):
             25,
             "Deployment is in API group apps",
         ),
+        (SHOP.replace("-\napiVersion: apps/", "-\napiVersion: app/"), 25, "Deployment is in API"),
+        ("Deploymnet".join(SHOP.rsplit("Deployment", 1)), 25, "serves Deploymnet"),
+        (SHOP.replace("  replicas: 2", "  replicas:\xa02"), 29, "no-break space"),
+        (SHOP.replace("  name: checkout\nspec", "\xa0\xa0name: checkout\nspec"), 27, "no-break"),
+        (SHOP + "```\n", 41, "Markdown fence"),
     ],
     ids=lambda value: str(value)[-30:],
 )

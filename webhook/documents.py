@@ -22,6 +22,7 @@ _DIRECTIVE = re.compile(r"^%YAML .*", re.MULTILINE)
 _TEMPLATE_ACTION = re.compile(r"""^[^#"'\n]*\{\{""", re.MULTILINE)
 _NOT_SPACE = re.compile(r"\S")
 UNRENDERED = "this is an unrendered template ({{ ... }}); render it first, as with helm template"
+_NO_BREAK_SPACE = "a no-break space, as pasted from a web page, stands where a plain one should"
 
 # Kubernetes reads YAML 1.1, where yes, on and even y are booleans.
 _NULLS = dict.fromkeys(("", "~", "null", "Null", "NULL"))
@@ -205,9 +206,15 @@ class _Builder:
         else:
             index = text.encode().count(b"\n", 0, getattr(error, "position", 0))
             problem = "not valid YAML: it holds a control character"
-        written = "".join(text.splitlines()[index : index + 1])
+        lines = text.splitlines()
+        written = "".join(lines[index : index + 1])
         if "\t" in written[: len(written) - len(written.lstrip())]:
             problem += "; indent with spaces, not tabs"
+        elif written.startswith("```"):
+            problem += "; remove the Markdown fence"
+        elif "\xa0" in "".join(lines[max(index - 1, 0) : index + 1]):
+            # The parser often notices a line late.
+            index, problem = index - ("\xa0" not in written), _NO_BREAK_SPACE
         return InputError(self._source, self._first_line + index, problem)
 
     def _line(self, event: Any) -> int:
@@ -276,6 +283,8 @@ class _Builder:
             key = event.value if is_plain_key else self._build(event, depth + 1)
             if not isinstance(key, str):
                 raise self._error(event, "a key must be text")
+            if key[:1] == "\xa0":
+                raise self._error(event, _NO_BREAK_SPACE)
             value = self._build(self._next(), depth + 1)
             if key == "<<" and is_plain_key and not event.style:
                 merged |= self._merge(mapping, value, event)

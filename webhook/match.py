@@ -10,15 +10,13 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from webhook.objects import Requirement, Selector
 from webhook.schema import LabelKey, LabelValue, Model, NonEmpty, WrittenAs, field_error
 from webhook.selectors import matches
-from webhook.text import quoted, suggestion
-from webhook.workload import GROUPS, Workload
+from webhook.text import quoted
+from webhook.workload import GROUPS, Workload, kind_meant_by
 
 
 def _check_kind(kind: str) -> str:
-    # Any custom kind is allowed, so only a near miss of a built-in one can be called a typo.
-    hint = "" if kind in GROUPS else suggestion(kind, GROUPS, cutoff=0.85)
-    if hint:
-        raise ValueError(f"{quoted(kind)} is not a kind{hint}")
+    if kind not in GROUPS and (meant := kind_meant_by(kind)):
+        raise ValueError(f'{quoted(kind)} is not a kind; did you mean "{meant}"?')
     return kind
 
 

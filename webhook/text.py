@@ -23,8 +23,13 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def suggestion(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
-    """A hint that names the nearest choice, to end a message with; empty if none is near."""
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     by_lower_case = {choice.lower(): choice for choice in choices}
-    nearest = get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=cutoff)
-    return f'; did you mean "{by_lower_case[nearest[0]]}"?' if nearest else ""
+    close = get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[close[0]] if close else None
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A hint that names the nearest choice, to end a message with; empty if none is near."""
+    meant = nearest(word, choices)
+    return f'; did you mean "{meant}"?' if meant else ""

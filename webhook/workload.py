@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from webhook import labels as well_known
 from webhook.objects import Fields, Json, Labels, Metadata, Object, Owner, Volume
+from webhook.text import nearest
 
 # The API group of every kind that podkeel judges.
 GROUPS = {
@@ -59,6 +60,11 @@ def api_version_of(kind: str) -> str:
 
 def is_judged(group: str, kind: str) -> bool:
     return GROUPS.get(kind) == group
+
+
+def kind_meant_by(kind: str) -> str | None:
+    """The judged kind that this is, or is a typo of. Custom kinds abound, so it must be close."""
+    return nearest(kind, GROUPS, cutoff=0.85)
 
 
 def owner_of(metadata: Metadata) -> Owner | None:

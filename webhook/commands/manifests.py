@@ -13,13 +13,11 @@ from webhook.facts import Facts, PriorityClass
 from webhook.objects import NAMESPACE_NAME, Json, Labels, Object, without_nulls
 from webhook.schema import FieldPath, format_path
 from webhook.text import quoted
-from webhook.workload import GROUPS, Workload, group_of, is_judged
+from webhook.workload import GROUPS, Workload, group_of, is_judged, kind_meant_by
 
 LARGEST_FILE_BYTES = 256 * 2**20
 
 _Typed = TypeVar("_Typed")
-_KINDS_BY_LOWER_CASE = {kind.lower(): kind for kind in GROUPS}
-_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 
 
 class Manifest(NamedTuple):
@@ -90,8 +88,8 @@ class Manifests:
         elif (group, kind) == ("scheduling.k8s.io", "PriorityClass"):
             found = _typed(document, PriorityClass)
             self.facts.priority_classes[found.metadata.name] = found
-        elif group in _BUILT_IN_GROUPS and (meant := _KINDS_BY_LOWER_CASE.get(kind.lower())):
-            # Passing over it in silence would report a blocker inside it as allowed.
+        elif "." not in group and (meant := kind_meant_by(kind)):
+            # A custom group has a dot, so this is a typo, and could hide a blocker.
             place = f"API group {GROUPS[meant]}" if GROUPS[meant] else "apiVersion v1"
             problem = f"no cluster serves {kind} in {quoted(version)}; {meant} is in {place}"
             raise document.error(("kind",), problem)
