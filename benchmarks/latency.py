@@ -75,13 +75,14 @@ def run(home):
             "127.0.0.1", cluster.port, context=ssl.create_default_context(cafile=cluster.ca_file)
         )
         headers = {"Authorization": f"Bearer {cluster.token}", "Content-Type": "application/json"}
-        for label, shape, pods in (
-            ("typical", workloads.TYPICAL, 2000),
-            ("large", workloads.LARGE, 200),
+        for label, shape, is_hard, pods in (
+            ("typical pod", workloads.TYPICAL, True, 2000),
+            ("the same without anti-affinity", workloads.TYPICAL, False, 2000),
+            ("large pod", workloads.LARGE, True, 200),
         ):
             times = {name: [] for name in namespaces}
             for number in range(pods):
-                body = json.dumps(workloads.replica(number, shape)).encode()
+                body = json.dumps(workloads.replica(number, shape, is_hard)).encode()
                 for name in random.Random(number).sample(list(namespaces), 3):
                     started = time.perf_counter()
                     api.request(
@@ -89,12 +90,13 @@ def run(home):
                     )
                     answer = api.getresponse().read()
                     times[name].append((time.perf_counter() - started) * 1000)
-                    is_changed = b"podAffinityTerm" in answer and b"ScheduleAnyway" in answer
-                    assert is_changed == (name != "nothing"), answer[:500]
+                    is_spread = b"ScheduleAnyway" in answer
+                    assert is_spread == (name != "nothing"), answer[:500]
+                    assert (b"podAffinityTerm" in answer) == (is_spread and is_hard)
             nothing, *others = map(statistics.median, times.values())
             policy, podkeel = (each - nothing for each in others)
             print(
-                f"{label} pod: create takes {nothing:.2f} ms; MutatingAdmissionPolicy adds "
+                f"{label}: create takes {nothing:.2f} ms; MutatingAdmissionPolicy adds "
                 f"{policy:.2f} ms, podkeel {podkeel:.2f} ms ({podkeel / policy:.2f}x)"
             )
         assert server.metric("podkeel_requests_total", webhook="validate") == 0

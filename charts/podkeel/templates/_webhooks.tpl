@@ -33,16 +33,20 @@ request.namespace.matches('^({{ join "|" . | replace "." "[.]" | replace "*" ".*
   {{- end }}
 {{- end }}
 
-{{- $conditions := list }}
+{{- $tests := list .condition | compact }}
 {{- if regexMatch "[*?]" (join "" $reach.included) }}
-  {{- $conditions = dict "name" "namespace-included" "expression" (include "podkeel.namespaceIn" $reach.included) | append $conditions }}
+  {{- $tests = include "podkeel.namespaceIn" $reach.included | append $tests }}
 {{- else if $reach.included }}
   {{- $terms = dict "key" $nameLabel "operator" "In" "values" $reach.included | append $terms }}
 {{- end }}
-{{- with .condition }}{{ $conditions = dict "name" "could-be-affected" "expression" . | append $conditions }}{{ end }}
 {{- /* A first condition makes the API server convert every pod for CEL: worth it only if an outage could block these namespaces. */}}
-{{- if and $excludedPatterns (or $conditions (eq $policy "Fail")) }}
-  {{- $conditions = dict "name" "namespace-not-excluded" "expression" (printf "!%s" (include "podkeel.namespaceIn" $excludedPatterns)) | append $conditions }}
+{{- if and $excludedPatterns (or $tests (eq $policy "Fail")) }}
+  {{- $tests = printf "!%s" (include "podkeel.namespaceIn" $excludedPatterns) | append $tests }}
+{{- end }}
+{{- /* The API server evaluates every condition, but one expression stops at its first false test. */}}
+{{- $conditions := list }}
+{{- with $tests }}
+  {{- $conditions = dict "name" "could-be-affected" "expression" (printf "(%s)" (join ")\n&& (" .)) | list }}
 {{- end -}}
 
 - name: {{ .name }}.podkeel.dev
