@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from benchmarks import workloads
 from benchmarks.commands import timed
-from tests.harness.control_plane import ControlPlane
+from tests.harness.control_plane import ControlPlane, path_of
 
 NODES, NAMESPACES, REPLICAS = 5000, 500, 5
 
@@ -24,18 +24,26 @@ def objects(first, last, namespaces):
             yield {**pod, "metadata": metadata}, namespace, node
 
 
+def post(cluster, path, body):
+    # etcd stalls now and then as it grows, and a write that timed out may have landed.
+    for _ in range(5):
+        response = cluster.api.post(path, json=body)
+        if "timed out" not in response.text:
+            break
+    assert response.status_code in (201, 409), response.text
+
+
 def create(cluster, resource, namespace, node=None):
-    cluster.create(resource, namespace)
+    post(cluster, path_of(resource, namespace), resource)
     if node:
         name = resource["metadata"]["name"]
         binding = {"metadata": {"name": name}, "target": {"name": node}}
-        cluster.api.post(
-            f"/api/v1/namespaces/{namespace}/pods/{name}/binding", json=binding
-        ).raise_for_status()
+        post(cluster, f"{path_of(resource, namespace)}/{name}/binding", binding)
 
 
 def run(home):
     output = home / "output"
+    # Without the watch cache, every page comes from etcd, which is the slower way.
     with ControlPlane(home, ["--watch-cache=false"], controllers=False) as cluster:
         namespaces = [cluster.add_namespace() for _ in range(NAMESPACES)]
         workloads.create_all(

@@ -77,6 +77,7 @@ class ControlPlane:
             {
                 "data-dir": self.home / "etcd",
                 "unsafe-no-fsync": "true",
+                "quota-backend-bytes": 8 * 2**30,
                 "listen-client-urls": self.etcd_url,
                 "advertise-client-urls": self.etcd_url,
                 "listen-peer-urls": peer,

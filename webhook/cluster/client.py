@@ -29,7 +29,8 @@ APPLY_PATCH = "application/apply-patch+yaml"
 _JSON = "application/json"
 _METADATA_ONLY = "application/json;as={};g=meta.k8s.io;v=v1,application/json"
 _OWN_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_PAGE_SIZE = 250
+# etcd counts the whole rest of a list for each page, so smaller pages make long lists quadratic.
+_PAGE_SIZE = 500
 _PAGE_ATTEMPTS = 3
 _WATCH_SECONDS = 60
 
