@@ -15,10 +15,7 @@ from tests.deciding import patch_of
 from tests.harness.containers import write_as_kubelet
 from tests.harness.manifests import BLOCKER, example, pod, policy, replica, review, workload
 from tests.harness.programs import eventually, free_port
-from tests.harness.server import PODKEEL, Server, trusting, write_certificate
-
-# Refusals must not depend on having memory to spare.
-CAPPED = ("sh", "-c", 'ulimit -d 600000; exec "$@"', "-")
+from tests.harness.server import CAPPED, PODKEEL, Server, trusting, write_certificate
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from webhook.text import quoted
 
 SUFFIXES = (".yaml", ".yml", ".json")
 MOST_NESTING = 100
-# Aliases may make a document this many values larger than it is written.
+# Aliases may add this many values to a file, and one more for each character written.
 MOST_ALIASED_VALUES = 100_000
 
 _SEPARATOR = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
@@ -117,10 +117,12 @@ def parse(source: str, text: str, *, strict: bool) -> Iterator[Document | InputE
     Not strict is kubectl's reading: scalars get YAML 1.1 types and the last duplicate key wins.
     Strict refuses duplicates and leaves scalars as text, for a model to give them their types.
     """
-    first_line = 1
+    first_line, spare_values = 1, MOST_ALIASED_VALUES
     for chunk in _SEPARATOR.split(_DIRECTIVE.sub("", text)):
+        builder = _Builder(source, first_line, strict, spare_values + len(chunk))
         try:
-            yield from _Builder(source, first_line, strict).documents(chunk)
+            yield from builder.documents(chunk)
+            spare_values = min(builder.spare_values, MOST_ALIASED_VALUES)
         except InputError as error:
             objects = [] if strict else _json_stream(source, first_line, chunk)
             yield from objects
@@ -175,12 +177,13 @@ class _Builder:
     differs from kubectl on merge keys, dates and booleans.
     """
 
-    def __init__(self, source: str, first_line: int, strict: bool) -> None:
+    def __init__(self, source: str, first_line: int, strict: bool, spare_values: int) -> None:
+        self.spare_values = spare_values
         self._source = source
         self._first_line = first_line
         self._strict = strict
         self._anchors: dict[str, tuple[Any, int, int]] = {}
-        self._values = self._aliased_values = self._deepest = 0
+        self._values = self._deepest = 0
 
     def documents(self, text: str) -> list[Document]:
         found = []
@@ -261,8 +264,8 @@ class _Builder:
         value, size, height = self._anchors[event.anchor]
         self._descend(event, depth + height)
         self._values += size
-        self._aliased_values += size
-        if self._aliased_values > MOST_ALIASED_VALUES:
+        self.spare_values -= size
+        if self.spare_values < 0:
             raise self._error(event, f"aliases expand to more than {MOST_ALIASED_VALUES} values")
         return value
 

@@ -17,6 +17,8 @@ from tests.harness.programs import eventually, free_port
 from webhook.tls import issuing
 
 PODKEEL = (sys.executable, "-m", "webhook")
+# Refusals must not depend on having memory or processor time to spare.
+CAPPED = ("sh", "-c", 'ulimit -d 600000; ulimit -t 60; exec "$@"', "-")
 # Namespaces with this label never reach the webhook, and show what happens without podkeel.
 BASELINE = "baseline"
 
@@ -150,10 +152,10 @@ def _as_text(policies):
     return policies if isinstance(policies, str) else yaml.safe_dump_all(policies)
 
 
-def podkeel(*arguments, stdin=None, env=None, cwd=None):
+def podkeel(*arguments, stdin=None, env=None, cwd=None, launcher=()):
     """Run a command that ends, as a user would."""
     result = subprocess.run(
-        [*PODKEEL, *map(str, arguments)],
+        [*launcher, *PODKEEL, *map(str, arguments)],
         input=stdin.encode() if isinstance(stdin, str) else stdin,
         env=env,
         cwd=cwd,

@@ -48,7 +48,8 @@ class Manifests:
     def add(self, document: Document | InputError, must_be_manifest: bool = True) -> list[Json]:
         """Returns the document's workloads as they were written."""
         if isinstance(document, InputError):
-            self.errors.append(document)
+            # A copy, as the original's traceback keeps the parser and the document in memory.
+            self.errors.append(InputError(document.source, document.line, document.problem))
             return []
         written = []
         for item in _flatten(document):
@@ -56,7 +57,7 @@ class Manifests:
             try:
                 self._add_object(item, must_be_manifest)
             except InputError as error:
-                self.errors.append(error)
+                self.add(error)
             if len(self.workloads) > known:
                 written.append(item.data)
         return written
