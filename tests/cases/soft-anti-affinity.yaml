@@ -21,7 +21,7 @@ cases:
               - &wish {weight: 5, podAffinityTerm: &other {<<: *own, labelSelector: {matchLabels: {app: db}}}}
     expect:
       pod:
-        metadata: {labels: {podkeel.dev/softened: 84b75d055c99}}
+        metadata: {labels: {podkeel.dev/softened: 2f1315e0d224}}
         spec:
           affinity:
             podAntiAffinity:
@@ -30,7 +30,7 @@ cases:
                   <<: *own
                   labelSelector:
                     matchLabels: {app: web, component: api}
-                    matchExpressions: &not-web [{key: podkeel.dev/softened, operator: NotIn, values: [84b75d055c99]}]
+                    matchExpressions: &not-web [{key: podkeel.dev/softened, operator: NotIn, values: [2f1315e0d224]}]
               preferredDuringSchedulingIgnoredDuringExecution:
                 - *wish
                 - weight: 100
@@ -47,7 +47,7 @@ cases:
     input: *replica
     expect:
       pod:
-        metadata: {labels: &waiting {podkeel.dev/node-wait: softAntiAffinity.84b75d055c99}}
+        metadata: {labels: &waiting {podkeel.dev/node-wait: softAntiAffinity.2f1315e0d224}}
         spec:
           topologySpreadConstraints:
             - *node

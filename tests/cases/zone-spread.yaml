@@ -36,7 +36,7 @@ cases:
     expect:
       findings: [{action: patch, message: waiting}]
       pod:
-        metadata: {labels: &waiting {podkeel.dev/zone-wait: zoneSpread.d60082d1b204}}
+        metadata: {labels: &waiting {podkeel.dev/zone-wait: zoneSpread.9470c49b2509}}
         spec:
           topologySpreadConstraints:
             - *zone

@@ -45,9 +45,6 @@ class Decision(msgspec.Struct, gc=False):
     # The rule and reason of each skip that the metrics count.
     skips: list[tuple[str, str]] = []
 
-    def has(self, action: Action) -> bool:
-        return action in [finding.action for finding in self.findings]
-
     @property
     def allowed(self) -> bool:
-        return not self.has(Action.DENY)
+        return Action.DENY not in [finding.action for finding in self.findings]

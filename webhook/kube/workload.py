@@ -2,7 +2,7 @@
 
 import re
 from enum import Enum
-from hashlib import sha256
+from hashlib import blake2s
 from itertools import islice
 
 from msgspec import convert
@@ -223,8 +223,9 @@ class Workload:
                 pair for pair in self.labels.items() if not pair[0].startswith("podkeel.dev/")
             )
             name = repr(sorted(labels))
-        text = f"{self.namespace}/{self.kind}/{name}"
-        return sha256(text.encode(errors="replace")).hexdigest()[:12]
+        text = f"{self.namespace}/{self.kind}/{name}".encode(errors="replace")
+        # Running pods carry the result, so another hash would part them from their replacements.
+        return blake2s(text, digest_size=6, usedforsecurity=False).hexdigest()
 
     def narrowed(self, term: Json, pinned: set[str]) -> Json:
         """The term or constraint, selecting only this revision. `pinned` are its pinned keys."""

@@ -149,7 +149,7 @@ class SoftAntiAffinity(ReplicaRule):
             draft.spreads.append(Spread(key, 1, replicas))
         if waits:
             # Counting no pod that the term did not select keeps it from being stricter.
-            same = {name: pod.labels[name] for name in sorted(pinned) if name in pod.labels}
+            same = {name: value for name, value in pod.labels.items() if name in pinned}
             counted = with_labels(replicas, same)
             draft.spreads.append(Spread(key, 1, counted, HARD, _domains(draft, key), self.name))
 
