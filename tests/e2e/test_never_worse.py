@@ -43,6 +43,22 @@ def test_the_zone_spread_does_not_crowd_the_emptier_nodes(scene):
     assert with_podkeel <= without
 
 
+@pytest.mark.parametrize("kind", ["Deployment", "ReplicaSet", "StatefulSet"])
+def test_an_empty_node_in_the_larger_zone_does_not_outweigh_the_emptier_zone(scene, kind):
+    for node, cpu in zip(scene.nodes("acc"), "203", strict=True):
+        scene.fill(node, cpu)
+    assert scene.deploy(workload(kind, replicas=4), scene.namespace()).settled().per_zone() == [
+        2,
+        2,
+    ]
+
+
+def test_a_small_zone_that_prefers_no_pods_gets_no_more(scene):
+    [avoided] = scene.nodes("a", taints=[{"key": "old", "effect": "PreferNoSchedule"}])
+    scene.nodes("bb")
+    assert both_ways(scene, workload(replicas=6), lambda web: len(web.on(avoided))) == [0, 0]
+
+
 @pytest.mark.parametrize("zones", ["------", "abc---"])
 def test_nodes_without_a_zone_keep_the_schedulers_own_spread(scene, zones):
     for node in scene.nodes(zones)[1:]:

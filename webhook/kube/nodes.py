@@ -4,6 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum
+from itertools import islice
 
 import msgspec
 
@@ -31,9 +32,11 @@ PROTECTING_ANNOTATIONS = (
 # Node rules larger than this are not evaluated, so that no pod can make a request slow.
 _LARGEST_QUESTION_BYTES = 8192
 _REMEMBERED_ANSWERS = 512
+_SMALL_ZONE_NODES = 8
 # cluster-autoscaler gives a new node this long to become ready.
 _BOOT_SECONDS = 15 * 60
 _OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
+_AVOID = "PreferNoSchedule"
 _CORDONED = "node.kubernetes.io/unschedulable"
 _NOT_READY = "node.kubernetes.io/not-ready"
 _UNREACHABLE = "node.kubernetes.io/unreachable"
@@ -89,6 +92,8 @@ class Host(msgspec.Struct, gc=False):
     is_protected: bool = False
     # When it was last seen to go down or come back.
     flipped_at: float = 0
+    # Whether it has a PreferNoSchedule taint.
+    is_avoided: bool = False
 
 
 def host_of(node: Node, before: Host | None, now: float) -> Host:
@@ -99,10 +104,11 @@ def host_of(node: Node, before: Host | None, now: float) -> Host:
         sys.intern(metadata.name),
         # Thousands of nodes repeat the same few keys and values.
         {sys.intern(key): sys.intern(value) for key, value in metadata.labels.items()},
-        [taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule"],
+        [taint for taint in node.spec.taints if taint.effect != _AVOID],
         state,
         any(metadata.annotations.get(key) == "true" for key in PROTECTING_ANNOTATIONS),
         now if has_flipped else before.flipped_at if before else 0,
+        any(taint.effect == _AVOID for taint in node.spec.taints),
     )
 
 
@@ -195,6 +201,8 @@ class Domains(msgspec.Struct, gc=False, frozen=True):
     is_lacking: bool = False
     # The same, or once a node that is down comes back. A hard constraint rules such nodes out.
     may_lack: bool = False
+    # Whether each has just a few nodes for the pod, none avoided, and some have more than others.
+    are_small_and_unequal: bool = False
 
 
 ASSUMED_DOMAINS = Domains(("a", "b", "c"), (), ENOUGH_DOMAINS)
@@ -260,4 +268,15 @@ class NodeSet:
             # The pod's nodes are yet to come, and may be like these.
             is_lacking = len(grouped) == 1 or any(host.state is State.READY for host in bare)
         may_lack = is_lacking or any(h.state is State.DOWN and suits(spec, h) for h in bare)
-        return Domains(tuple(ready), tuple(down), present, is_lacking, may_lack)
+        are_unequal = _are_small_and_unequal(spec, (grouped[domain] for domain in ready))
+        return Domains(tuple(ready), tuple(down), present, is_lacking, may_lack, are_unequal)
+
+
+def _are_small_and_unequal(spec: Spec, domains: Iterable[list[Host]]) -> bool:
+    sizes = set()
+    for hosts in domains:
+        usable = list(islice((h for h in hosts if may_use(spec, h)), _SMALL_ZONE_NODES + 1))
+        if len(usable) > _SMALL_ZONE_NODES or any(host.is_avoided for host in usable):
+            return False
+        sizes.add(len(usable))
+    return len(sizes) > 1

@@ -3,7 +3,7 @@
 Reads: the pod's labels, node rules, preferences, priority and own constraints; the nodes; whether
 an autoscaler and the controller run.
 Changes: adds constraints and the zone wait label; narrows the author's soft constraint to one
-revision, or puts a preferred term beside one that counts other workloads.
+revision; adds a preferred term where a soft constraint is taken or too weak.
 Leaves alone: pods that are pinned to a zone, prefer somewhere, or may land on a node without one.
 """
 
@@ -101,6 +101,11 @@ class ZoneSpread(ReplicaRule):
         if not draft.constraints and key != HOSTNAME:
             draft.spreads.append(Spread(HOSTNAME, node_skew, selector))
             message += " and a soft one over nodes" if node_skew else ""
+        if zones.are_small_and_unequal and self._may_back_with_a_term(draft):
+            # The scheduler adds up the constraints' scores, so an empty node in a large zone can
+            # beat the emptier zone. A lone term scores fully; the least weight yields to others'.
+            spreading.keep_apart(draft, key, selector, weight=1)
+            message += ", and prefer the emptiest zone, as the zones differ in size"
         return (Outcome(Effect.PATCH, message),)
 
     def spreads(self, draft: Draft) -> bool:
@@ -139,6 +144,17 @@ class ZoneSpread(ReplicaRule):
         if self.node_skew == "auto":
             return spreading.node_skew(draft.facts)
         return None if self.node_skew == "none" else self.node_skew
+
+    def _may_back_with_a_term(self, draft: Draft) -> bool:
+        """Only on a fixed cluster, and only where the term could outvote nothing of the pod's."""
+        pod = draft.workload
+        affinity, nodes = pod.spec.affinity, pod.spec.node_affinity
+        has_terms = affinity and (affinity.pod_affinity or affinity.pod_anti_affinity)
+        return (
+            (self.when_unsatisfiable, self.max_skew) == ("Auto", 1)
+            and not (self.waits(draft) or draft.constraints or pod.is_bare)
+            and not (has_terms or (nodes and nodes.preferred))
+        )
 
     def _obstacle(self, pod: Workload, zones: Domains) -> Outcomes:
         """Why the pod must not be pushed over zones; empty if it may."""
