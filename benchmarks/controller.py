@@ -11,7 +11,7 @@ from tests.e2e.test_waiting import refuse
 from tests.harness.control_plane import ControlPlane
 from tests.harness.controller import Controller
 from tests.harness.kubelet import pod_path
-from tests.harness.manifests import policy, workload
+from tests.harness.manifests import pod, policy, workload
 from tests.harness.programs import eventually, memory_mib
 from tests.harness.scene import Scene
 from tests.harness.server import Server
@@ -76,10 +76,10 @@ def small_cluster(scene):
 
 
 def seconds_to_order(cluster, namespace, number):
-    """Bind one more replica beside a workload's first, and wait for its cost."""
-    model = cluster.get(f"/api/v1/namespaces/{namespace}/pods/pod-{number * REPLICAS}")
+    """Bind one more replica beside one of a workload's, and wait for its cost."""
+    model = cluster.pods(namespace, f"app=app-{number:05}")[0]
     node, kept = model["spec"].pop("nodeName"), ("labels", "ownerReferences", "generateName")
-    manifest = {**model, "metadata": {key: model["metadata"][key] for key in kept}}
+    manifest = {**pod(), **model, "metadata": {key: model["metadata"][key] for key in kept}}
     stored = cluster.create(manifest, namespace)
     binding = {"metadata": {"name": stored["metadata"]["name"]}, "target": {"name": node}}
     cluster.api.post(f"{pod_path(stored)}/binding", json=binding).raise_for_status()

@@ -14,7 +14,7 @@ from webhook.kube.marks import SOFTENED
 
 NODES, NAMESPACES, REPLICAS = 5000, 500, 5
 SIZES = (37_500, 75_000, 150_000)
-_MODEL = "model-name"
+_MODEL, _APP = "model-name", "model-app"
 
 
 class LargeCluster:
@@ -27,9 +27,14 @@ class LargeCluster:
         scene.nodes("aabbcc")
         scene.controller()
         manifest = workloads.deployment(0)
+        manifest = json.loads(
+            json.dumps(manifest).replace(manifest["spec"]["selector"]["matchLabels"]["app"], _APP)
+        )
         manifest["metadata"]["name"], manifest["spec"]["replicas"] = _MODEL, REPLICAS
         deployed = scene.deploy(manifest, scene.namespace()).ready().ordered()
-        self._deployment, self._pods = cluster.get(deployed.path), deployed.pods()
+        self._pods = deployed.pods()
+        self._stored_pods = [self._read("pods", each) for each in self._pods]
+        self._stored_deployment = self._read("deployments", cluster.get(deployed.path))
         self._zones = dict(scene.zones)
         scene.clear()
         Scene(cluster, server).autoscaler()
@@ -63,43 +68,56 @@ class LargeCluster:
 
     def _copies(self, numbers):
         metadata = self._pods[0]["metadata"]
-        deployment = _text(self._deployment)
-        pods = [_text({**each, "apiVersion": "v1", "kind": "Pod"}) for each in self._pods]
+        revision = metadata["labels"]["pod-template-hash"]
         for number in numbers:
-            namespace = self.namespace_of(number)
+            namespace, name = self.namespace_of(number), f"web-{number:06}"
             shared = {
-                _MODEL: f"service-{number}",
-                next(iter(metadata["labels"].values())): f"app-{number}",
+                _MODEL: name,
+                _APP: f"app-{number:05}",
                 metadata["namespace"]: namespace,
-                metadata["labels"]["pod-template-hash"]: f"h{number:09x}",
+                revision: f"{number:x}".rjust(len(revision), "h"),
                 metadata["labels"][SOFTENED]: f"f{number:011x}",
             }
-            yield f"/registry/deployments/{namespace}/service-{number}", _filled(deployment, shared)
-            for index, (pod, text) in enumerate(zip(self._pods, pods, strict=True)):
+            deployment = _filled(self._stored_deployment, shared)
+            yield f"/registry/deployments/{namespace}/{name}", deployment
+            for index, (pod, stored) in enumerate(zip(self._pods, self._stored_pods, strict=True)):
                 node, serial = pod["spec"]["nodeName"], number * REPLICAS + index
+                host = serial % (NODES // 3) * 3 + "abc".index(self._zones[node])
                 own = {
-                    pod["metadata"]["name"]: f"pod-{serial}",
                     pod["metadata"]["uid"]: str(uuid.UUID(int=serial)),
-                    node: f"node-{serial % (NODES // 3) * 3 + 'abc'.index(self._zones[node])}",
+                    node: workloads.node_name(host),
                 }
-                yield f"/registry/pods/{namespace}/pod-{serial}", _filled(text, own | shared)
+                key = f"/registry/pods/{namespace}/".encode()
+                key += _filled(pod["metadata"]["name"].encode(), shared)
+                yield key.decode(), _filled(stored, own | shared)
+
+    def _etcd(self):
+        return httpx.Client(base_url=self._cluster.etcd_url, trust_env=False, timeout=60)
+
+    def _read(self, plural, resource):
+        """The protobuf that the API server stored."""
+        key = "/registry/{}/{namespace}/{name}".format(plural, **resource["metadata"])
+        with self._etcd() as etcd:
+            found = etcd.post("/v3/kv/range", json={"key": _encoded(key.encode())}).json()
+        return base64.b64decode(found["kvs"][0]["value"])
 
     def _store(self, entries):
-        def encoded(text):
-            return base64.b64encode(text.encode()).decode()
-
-        with httpx.Client(base_url=self._cluster.etcd_url, trust_env=False, timeout=60) as etcd:
+        with self._etcd() as etcd:
             while batch := list(islice(entries, 100)):
-                puts = [{"requestPut": {"key": encoded(k), "value": encoded(v)}} for k, v in batch]
+                puts = [
+                    {"requestPut": {"key": _encoded(key.encode()), "value": _encoded(value)}}
+                    for key, value in batch
+                ]
                 etcd.post("/v3/kv/txn", json={"success": puts}).raise_for_status()
 
 
-def _text(resource):
-    metadata = {**resource["metadata"], "resourceVersion": ""}
-    return json.dumps({**resource, "metadata": metadata}, separators=(",", ":"))
+def _encoded(value):
+    return base64.b64encode(value).decode()
 
 
-def _filled(text, replacements):
+def _filled(stored, replacements):
     for old, new in replacements.items():
-        text = text.replace(old, new)
-    return text
+        # Protobuf stores each field's length.
+        assert len(old) == len(new), (old, new)
+        stored = stored.replace(old.encode(), new.encode())
+    return stored

@@ -111,8 +111,12 @@ def create_all(cluster, resources):
             pass
 
 
+def node_name(number):
+    return f"node-{number:08}"
+
+
 def node(number, zone):
-    labels = {"kubernetes.io/hostname": f"node-{number}", "kubernetes.io/os": "linux"}
+    labels = {"kubernetes.io/hostname": node_name(number), "kubernetes.io/os": "linux"}
     labels |= {f"example.com/{word}": f"{word}-{number % 7}" for word in WORDS}
     labels |= {"topology.kubernetes.io/zone": zone} if zone else {}
     images = [
@@ -121,7 +125,7 @@ def node(number, zone):
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": f"node-{number}", "labels": labels},
+        "metadata": {"name": node_name(number), "labels": labels},
         "spec": {} if zone else {"taints": [{"key": "on-premises", "effect": "NoSchedule"}]},
         "status": {"allocatable": {"cpu": "8", "memory": "32Gi"}, "images": images},
     }
