@@ -22,10 +22,12 @@ from webhook.commands.scan.tally import Key, Tally
 from webhook.commands.survey import Survey
 from webhook.engine.decision import Finding
 from webhook.kube.lenient import decode_stored
+from webhook.kube.marks import APPLIED, SKIP
 from webhook.kube.nodes import Node
 from webhook.kube.objects import NAMESPACE_NAME, Fields, Labels, Metadata, Object
 from webhook.kube.workload import GROUPS, Maker, Workload, template_of
 from webhook.rules.contract import Evidence
+from webhook.rules.eviction_annotations import EvictionAnnotations
 
 OTHER_NAMESPACES = "other namespaces"
 
@@ -43,6 +45,8 @@ class Scan:
         self._shared_findings: dict[bytes, tuple[Finding, ...]] = {}
         self._shared_outlooks: dict[Outlook, Outlook] = {}
         self._last_judged: tuple[object, bool] = (None, False)
+        guards = enforcement.policies.rules(EvictionAnnotations)
+        self._judged_annotations = {APPLIED, SKIP}.union(*(each.keys for each in guards))
         self._pods = 0
 
     def run(self) -> Report:
@@ -164,7 +168,8 @@ class Scan:
         likeness = (
             pod.resource.metadata.owner_references,
             pod.labels,
-            pod.annotations,
+            # Others, such as the deletion cost, differ for each replica.
+            [pod.annotations.get(key) for key in self._judged_annotations],
             pod.namespace,
         )
         if pod.maker is not Maker.CONTROLLER or likeness != self._last_judged[0]:
