@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from webhook.cluster.registration import Registration
-from webhook.controller.replicas import Key, Replica, decode_template
+from webhook.controller.replicas import Key, Replica
 from webhook.engine.deciding import Engine
 from webhook.engine.scope import Scope
 from webhook.kube.nodes import NodeSet
@@ -42,8 +42,9 @@ class Group:
     def pod(self, replica: Replica) -> Workload:
         if replica.template not in self._pods:
             labels = self.engine.facts.namespaces.get(self.namespace, {})
-            resource = decode_template(replica.template)
-            self._pods[replica.template] = Workload("Pod", resource, self.namespace, labels)
+            self._pods[replica.template] = Workload(
+                "Pod", replica.decoded(), self.namespace, labels
+            )
         return self._pods[replica.template]
 
     def scope(self, replica: Replica) -> Scope:

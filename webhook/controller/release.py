@@ -93,12 +93,10 @@ class Releases:
         writes: dict[object, Write] = {}
         for label in WAITS:
             if any(
-                label not in each.marks and label.encode() in each.template
-                for each in group.pending
+                label not in each.marks and each.mentions(label) for each in group.pending
             ) or all(label in each.marks for each in group.running):
                 continue
-            marker = label.encode()
-            models = {each.owner: each for each in group.replicas if marker in each.template}
+            models = {each.owner: each for each in group.replicas if each.mentions(label)}
             for model in models.values():
                 for count in self._counts_of(model, label):
                     if count.value and self._patience(model, count.value) is not None:

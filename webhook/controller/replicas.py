@@ -1,6 +1,7 @@
 """Pods as the controller keeps them: a few fields each, and what replicas share only once."""
 
 import sys
+import zlib
 from functools import lru_cache
 
 import msgspec
@@ -27,7 +28,7 @@ class Replica(msgspec.Struct, gc=False):
     name: str
     uid: str
     version: int
-    # The JSON of all that the rules read of the pod. Equal for the replicas of one revision.
+    # All that the rules read of the pod, as compressed JSON. Equal for one revision's replicas.
     template: bytes
     # Its controller, so for a Deployment its revision.
     owner: str
@@ -47,6 +48,13 @@ class Replica(msgspec.Struct, gc=False):
     def pod_name(self, namespace: str) -> PodName:
         return PodName(namespace, self.name, self.uid)
 
+    def decoded(self) -> Object:
+        return _decode_template(_unpacked(self.template))
+
+    def mentions(self, word: str) -> bool:
+        """A quick test before decoding: False means that nothing in the pod has the word."""
+        return word.encode() in _unpacked(self.template)
+
 
 class _Manager(Fields):
     manager: str = ""
@@ -54,7 +62,10 @@ class _Manager(Fields):
 
 
 _decode_managers = msgspec.json.Decoder(list[_Manager]).decode
-decode_template = msgspec.json.Decoder(Object).decode
+_decode_template = msgspec.json.Decoder(Object).decode
+# Replicas come one after another, so a few entries spare most of the work.
+_packed = lru_cache(maxsize=8)(zlib.compress)
+_unpacked = lru_cache(maxsize=8)(zlib.decompress)
 
 
 def is_finished(pod: Pod) -> bool:
@@ -155,7 +166,7 @@ def _template_of(pod: Pod, owner: Owner | None, blocker_keys: frozenset[str]) ->
         restart_policy=spec.restart_policy,
     )
     status = Status(pod.status.start_time) if _has_key(pod, blocker_keys) else None
-    return msgspec.json.encode(Object(kept, placement, status))
+    return _packed(msgspec.json.encode(Object(kept, placement, status)))
 
 
 def is_same(first: Replica, second: Replica) -> bool:

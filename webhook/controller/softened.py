@@ -7,12 +7,10 @@ from webhook.controller.writes import Edit, Write
 from webhook.kube.marks import APPLIED, SOFTENED
 from webhook.rules.soft_anti_affinity import SoftAntiAffinity
 
-_MARKER = SoftAntiAffinity.name.encode()
-
 
 def writes(group: Group) -> Iterator[Write]:
     for replica in group.replicas:
-        if replica.is_terminating or _MARKER not in replica.template:
+        if replica.is_terminating or not replica.mentions(SoftAntiAffinity.name):
             continue
         pod = group.pod(replica)
         old = pod.labels.get(SOFTENED)
