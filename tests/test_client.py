@@ -107,7 +107,7 @@ def test_pages_go_on_after_a_failure_and_an_expired_token(api, pauses):
 
 def test_an_inventory_reads_one_page_ahead_and_reports_its_failure(api):
     api.will(page(item("a"), token="1"), page(item("b"), token="2"), (403, {}))
-    items = Inventory(api.client(), None, lambda *_: None).items("/things", Named)
+    items = Inventory(api.client(), None).items("/things", Named)
     assert next(items).metadata.name == "a"
     eventually(lambda: len(api.queries) == 2, 5)
     assert next(items).metadata.name == "b"

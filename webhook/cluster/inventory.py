@@ -57,7 +57,9 @@ class Pod(Object):
 
 
 class Inventory:
-    def __init__(self, client: Client, namespace: str | None, progress: Progress) -> None:
+    def __init__(
+        self, client: Client, namespace: str | None, progress: Progress | None = None
+    ) -> None:
         self.client = client
         # None: all namespaces.
         self.namespace = namespace
@@ -72,13 +74,9 @@ class Inventory:
             items = page.items or []
             yield from items
             done += len(items)
-            remaining = page.metadata.remaining_item_count
-            total = (
-                None
-                if remaining is None and page.metadata.resume_token
-                else done + (remaining or 0)
-            )
-            self._progress(path.rpartition("/")[2], done, total)
+            if self._progress:
+                rest = page.metadata.remaining_item_count if page.metadata.resume_token else 0
+                self._progress(path.rpartition("/")[2], done, None if rest is None else done + rest)
 
     def unfinished_pods(self) -> Iterator[Pod]:
         # Filtered here, since with a field selector the API server no longer tells the total.

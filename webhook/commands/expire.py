@@ -109,7 +109,7 @@ def command(
     if not expiry.has_expiry(engine):
         say("no policy sets expireAfter, so there is nothing to do")
         return
-    inventory = Inventory(client, namespace, lambda *_: None)
+    inventory = Inventory(client, namespace)
     removed, has_failed = 0, False
     for outcome in expire(inventory, engine, found.registration, dry_run):
         click.echo(printable(outcome.message), err=outcome.failed)

@@ -8,9 +8,9 @@ from webhook.cluster.inventory import Progress
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar() -> Iterator[Progress | None]:
     if not sys.stderr.isatty():
-        yield lambda *_: None
+        yield None
         return
     from rich import console, progress
 

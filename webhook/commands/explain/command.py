@@ -43,7 +43,7 @@ def command(
     client = connect(kubeconfig, context)
     namespace = namespace or client.namespace
     enforcement = find_enforcement(client, policies, own_namespace, webhook_configuration)
-    survey = Survey(Inventory(client, namespace, lambda *_: None), enforcement)
+    survey = Survey(Inventory(client, namespace), enforcement)
     try:
         explanation = Inquiry(survey, target.find(survey, namespace, *what)).run()
     except msgspec.ValidationError as error:
