@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks import real_autoscalers
 from benchmarks.real_autoscalers import NAMES, ZONES
 from tests.harness.control_plane import ControlPlane
-from tests.harness.manifests import apart, pod, policy, priority_class, workload
+from tests.harness.manifests import apart, pod, policy, priority_class, spread, workload
 from tests.harness.programs import eventually, provide_control_plane
 from tests.harness.scene import Scene
 from tests.harness.server import Server
@@ -24,6 +24,7 @@ from webhook.kube.objects import ZONE, seconds_of
 
 THREE_ZONES = {"zoneSpread": {"minDomains": 3}, "softAntiAffinity": {}}
 DEFAULTS = {"zoneSpread": {}, "softAntiAffinity": {}}
+SERVICES = [f"service-{number}" for number in range(8)]
 # Karpenter takes up to half a minute to decide on a consolidation.
 QUIET_SECONDS = {"cluster-autoscaler": 20, "karpenter": 40}
 
@@ -87,10 +88,10 @@ def seconds_to_running(services):
     }
 
 
-def day(trial, starts_with=()):
+def day(trial, starts_with=(), options=lambda name: {}):
     """Eight services are deployed with 3 replicas, scaled to 6-13, scaled back and rolled."""
     keepers = starts_with and trial.keep_a_node_in(starts_with)
-    services = [trial.deploy(f"service-{number}") for number in range(8)]
+    services = [trial.deploy(name, **options(name)) for name in SERVICES]
     if keepers:
         for each in services:
             each.settled()
@@ -121,6 +122,14 @@ def default_day(trial):
     return day(trial, ZONES)
 
 
+def hand_written_day(trial):
+    def hard_spread(name):
+        counting = {"minDomains": 3, "matchLabelKeys": ["pod-template-hash"]}
+        return {"topologySpreadConstraints": [spread({"app": name}) | counting]}
+
+    return day(trial, options=hard_spread)
+
+
 def one_per_node(trial):
     services = [trial.deploy(f"s{n}", affinity=apart({"app": f"s{n}"})) for n in range(4)]
     nodes = trial.settle()
@@ -130,7 +139,7 @@ def one_per_node(trial):
 
 
 def capped_zone(trial):
-    services = [trial.deploy(f"service-{number}") for number in range(8)]
+    services = [trial.deploy(name) for name in SERVICES]
     trial.settle()
     for number, service in enumerate(services):
         service.scale(6 + number)
@@ -154,7 +163,7 @@ def node_skew(trial):
     for node in fixed[:3]:
         trial.scene.fill(node, "2")
     time.sleep(1)
-    spread = [
+    per_node = [
         trial.scene.deploy(workload(name=f"w{n}", replicas=n), trial.namespace).ready().per_node()
         for n in (9, 18)
     ]
@@ -164,7 +173,7 @@ def node_skew(trial):
     trial.scene.deploy(workload(replicas=90, cpu="200m"), trial.namespace)
     at_rest = trial.settle()
     bought = f"90 small ones buy {trial.peak} nodes, {at_rest} at rest"
-    return f"9 and 18 replicas on six nodes: {spread}; {bought}"
+    return f"9 and 18 replicas on six nodes: {per_node}; {bought}"
 
 
 def rebalance(trial):
@@ -199,6 +208,7 @@ SCENARIOS = {
     "rebalance": (rebalance, DEFAULTS, None),
     "day, no webhook": (day, None, None),
     "day, minDomains 3": (day, THREE_ZONES, None),
+    "day, no webhook, hard constraints by hand": (hand_written_day, None, None),
     "day from a node in each zone, no webhook": (default_day, None, None),
     "day from a node in each zone, defaults": (default_day, DEFAULTS, None),
     "hard anti-affinity, no webhook": (one_per_node, None, None),
