@@ -5,6 +5,7 @@ import re
 
 import jsonpatch
 import msgspec
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +13,7 @@ from tests import generated
 from tests.deciding import answer, engine_for, patch_of
 from tests.harness.manifests import pod, policy, review
 from webhook.files.match import Match
+from webhook.files.writing import yaml_lines
 from webhook.kube.facts import Facts
 from webhook.kube.objects import PREFERRED, REQUIRED, Object, Selecting
 from webhook.kube.selectors import selects
@@ -133,3 +135,21 @@ def test_the_index_hides_no_match(written, name, namespace, labels, namespace_la
     )
     assert candidates == sorted(candidates)
     assert {n for n, match in enumerate(every) if not match.mismatch(workload)} <= set(candidates)
+
+
+json_values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.text()
+    | st.sampled_from(["true", "1", "~", "0.5"]),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=5), inner, max_size=3)
+    ),
+    max_leaves=8,
+)
+
+
+@given(json_values)
+def test_a_diffs_yaml_reads_back_as_the_value(value):
+    assert yaml.safe_load("\n".join(yaml_lines({"key": value}))) == {"key": value}

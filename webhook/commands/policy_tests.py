@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from webhook.commands import flags
 from webhook.commands.check import run as check
 from webhook.commands.manifests import LARGEST_FILE_BYTES, Manifests, pod_path
-from webhook.commands.terminal import Terminal, say, yaml_lines
+from webhook.commands.terminal import Terminal, say
 from webhook.engine.decision import Action, Finding
 from webhook.errors import InputError, PodkeelError, SeveralErrors
 from webhook.files.models import (
@@ -28,6 +28,7 @@ from webhook.files.models import (
 )
 from webhook.files.parsing import Document, parse
 from webhook.files.reading import files_under, read_text, source_name
+from webhook.files.writing import yaml_lines
 from webhook.kube.objects import Json, without_nulls
 from webhook.policy import loader
 from webhook.policy.format import Day

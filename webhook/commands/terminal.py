@@ -4,11 +4,9 @@ import os
 import sys
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
 
 import click
 import msgspec
-import yaml
 
 from webhook.engine.decision import Action
 from webhook.errors import SeveralErrors
@@ -24,16 +22,6 @@ ACTION_COLOURS = {
 }
 
 
-class _Dumper(yaml.CSafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def yaml_lines(value: Any) -> list[str]:
-    text: str = yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=200)
-    return text.removesuffix("...\n").splitlines()
-
-
 def say(*messages: object) -> None:
     """On standard error, so that it never mixes with a command's result."""
     for message in messages:
@@ -43,7 +31,7 @@ def say(*messages: object) -> None:
 
 
 def print_json(value: object) -> None:
-    click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
+    sys.stdout.buffer.writelines((msgspec.json.format(msgspec.json.encode(value), indent=2), b"\n"))
 
 
 def _wants_colour() -> bool:

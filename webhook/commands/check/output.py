@@ -11,8 +11,9 @@ import msgspec
 
 from webhook.commands.check.run import Result
 from webhook.commands.manifests import Manifests, Unjudged
-from webhook.commands.terminal import ACTION_COLOURS, Terminal, yaml_lines
+from webhook.commands.terminal import ACTION_COLOURS, Terminal
 from webhook.engine.decision import Action, Finding
+from webhook.files.writing import yaml_lines
 from webhook.kube.objects import Json
 from webhook.kube.workload import GROUPS, Workload
 from webhook.rules import RULE_NAMES
@@ -101,11 +102,14 @@ def _diff(workload: Workload, patch: list[Json]) -> Iterator[str]:
         "metadata": {"labels": workload.labels, "annotations": workload.annotations},
         "spec": msgspec.to_builtins(workload.spec),
     }
+    heading = None
     for operation in patch:
         steps = [s.replace("~1", "/").replace("~0", "~") for s in operation["path"].split("/")[1:]]
         is_append = steps[-1] == "-"
         *parents, key = steps[:-1] if is_append else steps
-        yield f"  {'.'.join(parents)}:"
+        if parents != heading:
+            yield f"  {'.'.join(parents)}:"
+        heading = parents
         if not is_append and (old := _value_at(pod, steps)) not in (None, {}, []):
             yield from (f"-   {line}" for line in yaml_lines({key: old}))
         if "value" in operation:
