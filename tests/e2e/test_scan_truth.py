@@ -16,6 +16,7 @@ from tests.harness.manifests import (
     policy,
     priority_class,
     replica,
+    spread,
     workload,
 )
 from tests.harness.placed import place, run_deployment
@@ -72,6 +73,16 @@ def test_only_zones_that_a_workload_may_use_count(quiet, namespace):
     assert found["even"] == {}
     assert found["gpu"]["unevenZones"]["message"] == "replicas are spread 2/2/2/0 over zones"
     assert "rebalance" in found["gpu"]["unevenZones"]["fix"]
+
+
+def test_a_workload_is_uneven_only_past_the_skew_that_the_controller_allows(quiet, namespace):
+    own = [spread({"app": "web"}, "ScheduleAnyway")]
+    run_deployment(quiet, namespace, "web", "aaabc", topologySpreadConstraints=own)
+    found = []
+    for skew in (1, 2):
+        with install(quiet, [policy(rules={"zoneSpread": {"maxSkew": skew}})]):
+            found.append("unevenZones" in findings(quiet, namespace)["web"])
+    assert found == [True, False]
 
 
 def test_surviving_a_zone_means_keeping_the_budget(quiet, namespace):

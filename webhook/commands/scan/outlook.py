@@ -9,7 +9,7 @@ from webhook.engine.scope import Scope
 from webhook.kube.blockers import local_volumes
 from webhook.kube.durations import format_duration
 from webhook.kube.nodes import is_pinned
-from webhook.kube.objects import HOSTNAME, ZONE, Selecting
+from webhook.kube.objects import HOSTNAME, ZONE
 from webhook.kube.workload import Maker, Workload
 from webhook.rules.contract import Draft
 from webhook.rules.eviction_annotations import EvictionAnnotations
@@ -71,8 +71,6 @@ def outlook_of(workload: Workload, survey: Survey) -> Outlook:
     rule = rule if rule and rule.topology_key == ZONE else None
     is_even = (rule or _DEFAULT_SPREAD).spreads(draft)
     is_spread = is_even and rule is not None
-    own = msgspec.convert(draft.constraints, list[Selecting])
-    own_skews = [each.max_skew for each in own if each.topology_key == ZONE]
     usable = nodes.domains(spec, ZONE).ready if nodes else None
 
     for_zones = for_nodes = _to_spread(scope, survey) if is_spread else _left_alone(draft, is_even)
@@ -87,7 +85,7 @@ def outlook_of(workload: Workload, survey: Survey) -> Outlook:
     return Outlook(
         not (workload.finishes or is_node_bound or draft.is_placeholder),
         usable and tuple(sorted(usable)),
-        min(own_skews, default=(rule or _DEFAULT_SPREAD).max_skew) if is_even else None,
+        (rule or _DEFAULT_SPREAD).allowed_skew(workload) if is_even else None,
         is_spread,
         for_zones,
         for_nodes,
