@@ -22,7 +22,7 @@ from webhook.policy.index import MatchIndex
 
 OWNED_PATHS = re.compile(
     r"/metadata/annotations(/(podkeel\.dev~1(applied|removed)|.*safe-to-evict|.*do-not-disrupt))?"
-    r"|/metadata/labels(/podkeel\.dev~1(softened|zone-wait|node-wait))?"
+    r"|/metadata/labels(/podkeel\.dev~1(softened|apart|zone-wait|node-wait))?"
     r"|/spec/affinity(/podAntiAffinity)?"
     r"|/spec/topologySpreadConstraints(/-|/[0-9]+/labelSelector)?"
     r"|/spec/affinity/podAntiAffinity/(required|preferred)\w+(/-)?"

@@ -53,10 +53,63 @@ def test_an_empty_node_in_the_larger_zone_does_not_outweigh_the_emptier_zone(sce
     ]
 
 
-def test_a_small_zone_that_prefers_no_pods_gets_no_more(scene):
-    [avoided] = scene.nodes("a", taints=[{"key": "old", "effect": "PreferNoSchedule"}])
+@pytest.mark.parametrize("constraints", [[], [spread(WEB, "ScheduleAnyway")]])
+def test_a_node_that_comes_to_prefer_no_pods_gets_no_more(scene, constraints):
+    [avoided] = scene.nodes("a")
     scene.nodes("bb")
-    assert both_ways(scene, workload(replicas=6), lambda web: len(web.on(avoided))) == [0, 0]
+    labels = {**WEB, "component": "api"}
+    manifest = workload(replicas=4, labels=labels, topologySpreadConstraints=constraints)
+    web = scene.deploy(manifest, scene.namespace()).ready()
+    assert "podAntiAffinity" in web.pods()[0]["spec"]["affinity"]
+    taints = [{"key": "old", "effect": "PreferNoSchedule"}]
+    scene.cluster.patch(f"/api/v1/nodes/{avoided}", {"spec": {"taints": taints}})
+    scene.sync()
+    assert web.lose(web.on(avoided)).scale(8).ready().on(avoided) == []
+
+
+def test_a_term_between_replicas_does_not_repel_a_workload_with_like_labels(scene):
+    scene.nodes("abb")
+    wish = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["b"]}]}
+    worker = workload(
+        "StatefulSet",
+        name="worker",
+        replicas=6,
+        labels={**WEB, "component": "worker"},
+        affinity={"nodeAffinity": {PREFERRED: [{"weight": 100, "preference": wish}]}},
+    )
+
+    def add_web(namespace):
+        assert scene.deploy(workload("StatefulSet"), namespace).settled().per_node() == [1, 1, 1]
+
+    assert both_ways(scene, worker, lambda each: each.per_zone(), add_web) == [[6], [6]]
+
+
+@pytest.mark.parametrize(("zones", "options"), [("abbbbb", {}), ("aabbbb", {"nodeSkew": 1})])
+def test_replicas_do_not_pile_up_in_a_much_smaller_zone(scene, zones, options):
+    scene.server.use_policies([policy(rules={"zoneSpread": options})])
+    scene.nodes(zones)
+    without, with_podkeel = both_ways(scene, workload(replicas=6), crowding)
+    assert with_podkeel <= without
+
+
+def test_the_authors_soft_spread_does_not_come_to_outvote_their_preference(scene):
+    nodes = scene.nodes("ac")
+    for node in nodes:
+        scene.fill(node, "2")
+    term = {"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "db"}}}
+    manifest = workload(
+        affinity={"podAntiAffinity": {PREFERRED: [{"weight": 100, "podAffinityTerm": term}]}},
+        topologySpreadConstraints=[spread(WEB, "ScheduleAnyway")],
+    )
+    without, with_podkeel = both_ways(
+        scene,
+        manifest,
+        lambda web: len(web.ready().roll().ready().on(nodes[0])),
+        lambda namespace: scene.cluster.create(
+            pod("db", {"app": "db"}, cpu="0", nodeName=nodes[0]), namespace
+        ),
+    )
+    assert with_podkeel <= without
 
 
 @pytest.mark.parametrize("zones", ["------", "abc---"])

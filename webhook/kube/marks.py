@@ -13,8 +13,9 @@ AUDIT_ONLY = "podkeel.dev/audit-only"
 APPLIED = "podkeel.dev/applied"
 REMOVED = "podkeel.dev/removed"
 
-# A label whose value stands for the pod's workload.
+# Labels whose value stands for the pod's workload.
 SOFTENED = "podkeel.dev/softened"
+APART = "podkeel.dev/apart"
 
 # A waiting constraint counts only pods with its label, whose value is RULE.WORKLOAD. There are
 # two, so that giving up zones does not give up nodes.

@@ -4,6 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum
+from functools import cached_property
 from itertools import islice
 
 import msgspec
@@ -201,7 +202,9 @@ class Domains(msgspec.Struct, gc=False, frozen=True):
     is_lacking: bool = False
     # The same, or once a node that is down comes back. A hard constraint rules such nodes out.
     may_lack: bool = False
-    # Whether each has just a few nodes for the pod, none avoided, and some have more than others.
+    # Whether the pod may use a node that has a PreferNoSchedule taint.
+    has_avoided: bool = False
+    # Whether all have few nodes for the pod, and some have more than others, but at most twice.
     are_small_and_unequal: bool = False
 
 
@@ -215,6 +218,10 @@ class NodeSet:
         self.hosts = {host.name: host for host in hosts}
         self._grouped: dict[str, dict[str | None, list[Host]]] = {}
         self._answers: dict[bytes, Domains] = {}
+
+    @cached_property
+    def _avoided(self) -> list[Host]:
+        return [host for host in self.hosts.values() if host.is_avoided]
 
     def by_domain(self, key: str) -> dict[str | None, list[Host]]:
         """Nodes without the key are under None."""
@@ -268,15 +275,16 @@ class NodeSet:
             # The pod's nodes are yet to come, and may be like these.
             is_lacking = len(grouped) == 1 or any(host.state is State.READY for host in bare)
         may_lack = is_lacking or any(h.state is State.DOWN and suits(spec, h) for h in bare)
+        has_avoided = any(may_use(spec, host) for host in self._avoided)
         are_unequal = _are_small_and_unequal(spec, (grouped[domain] for domain in ready))
-        return Domains(tuple(ready), tuple(down), present, is_lacking, may_lack, are_unequal)
+        return Domains(
+            tuple(ready), tuple(down), present, is_lacking, may_lack, has_avoided, are_unequal
+        )
 
 
 def _are_small_and_unequal(spec: Spec, domains: Iterable[list[Host]]) -> bool:
     sizes = set()
     for hosts in domains:
-        usable = list(islice((h for h in hosts if may_use(spec, h)), _SMALL_ZONE_NODES + 1))
-        if len(usable) > _SMALL_ZONE_NODES or any(host.is_avoided for host in usable):
-            return False
-        sizes.add(len(usable))
-    return len(sizes) > 1
+        usable = (host for host in hosts if may_use(spec, host))
+        sizes.add(len(list(islice(usable, _SMALL_ZONE_NODES + 1))))
+    return len(sizes) > 1 and max(sizes) <= min(2 * min(sizes), _SMALL_ZONE_NODES)

@@ -5,7 +5,7 @@ off the scheduler's built-in spread, which therefore has to be written out.
 """
 
 from webhook.kube.facts import Facts
-from webhook.kube.marks import APPLIED, WAITS, wait_label
+from webhook.kube.marks import APART, APPLIED, WAITS, wait_label
 from webhook.kube.nodes import is_pinned
 from webhook.kube.objects import HARD, HOSTNAME, SOFT, ZONE, Json
 from webhook.kube.selectors import with_labels
@@ -24,11 +24,15 @@ def node_skew(facts: Facts) -> int:
 
 def keep_apart(draft: Draft, key: str, selector: Json, weight: int) -> bool:
     """Spread by a preferred term, where a soft constraint is taken or would do harm."""
-    wish = {"weight": weight, "podAffinityTerm": {"topologyKey": key, "labelSelector": selector}}
+    # A running pod's term repels every new pod that it selects, so it selects only its like.
+    own = {APART: draft.workload.fingerprint()}
+    term = {"topologyKey": key, "labelSelector": with_labels(selector, own)}
+    wish = {"weight": weight, "podAffinityTerm": term}
     existing = draft.workload.spec.anti_affinity
     if existing and wish in existing.preferred:
         return False
     draft.patch.new_wishes.append(wish)
+    draft.patch.new_labels |= own
     return True
 
 

@@ -101,9 +101,9 @@ class ZoneSpread(ReplicaRule):
         if not draft.constraints and key != HOSTNAME:
             draft.spreads.append(Spread(HOSTNAME, node_skew, selector))
             message += " and a soft one over nodes" if node_skew else ""
-        if zones.are_small_and_unequal and self._may_back_with_a_term(draft):
+        if zones.are_small_and_unequal and self._may_back_with_a_term(draft, zones):
             # The scheduler adds up the constraints' scores, so an empty node in a large zone can
-            # beat the emptier zone. A lone term scores fully; the least weight yields to others'.
+            # beat the emptier zone. A lone term scores in full, whatever its weight.
             spreading.keep_apart(draft, key, selector, weight=1)
             message += ", and prefer the emptiest zone, as the zones differ in size"
         return (Outcome(Effect.PATCH, message),)
@@ -145,15 +145,15 @@ class ZoneSpread(ReplicaRule):
             return spreading.node_skew(draft.facts)
         return None if self.node_skew == "none" else self.node_skew
 
-    def _may_back_with_a_term(self, draft: Draft) -> bool:
-        """Only on a fixed cluster, and only where the term could outvote nothing of the pod's."""
+    def _may_back_with_a_term(self, draft: Draft, zones: Domains) -> bool:
+        """Only on a fixed cluster, and only where the term could outvote nobody's wish."""
         pod = draft.workload
         affinity, nodes = pod.spec.affinity, pod.spec.node_affinity
         has_terms = affinity and (affinity.pod_affinity or affinity.pod_anti_affinity)
         return (
-            (self.when_unsatisfiable, self.max_skew) == ("Auto", 1)
+            (self.when_unsatisfiable, self.max_skew, self.node_skew) == ("Auto", 1, "auto")
             and not (self.waits(draft) or draft.constraints or pod.is_bare)
-            and not (has_terms or (nodes and nodes.preferred))
+            and not (has_terms or (nodes and nodes.preferred) or zones.has_avoided)
         )
 
     def _obstacle(self, pod: Workload, zones: Domains) -> Outcomes:
@@ -261,15 +261,14 @@ class ZoneSpread(ReplicaRule):
         if pod.open_labels(pinned):
             # The one soft constraint is taken, and narrowing it would lose the author's count.
             may_add = may_add and is_soft and not (pod.is_bare or draft.has_constraint(key, HARD))
+            is_risky = draft.facts.has_karpenter or draft.facts.domains(pod.spec, key).has_avoided
             selector = pod.replica_selector() or {}
-            if (
-                may_add
-                and not draft.facts.has_karpenter
-                and spreading.keep_apart(draft, key, selector, 100)
-            ):
+            if may_add and not is_risky and spreading.keep_apart(draft, key, selector, 100):
                 return Outcome(Effect.PATCH, f"prefer each revision's replicas apart over {key}")
             return left("which also counts other workloads")
         narrowed: Json = pod.narrowed(draft.constraints[index], pinned)["labelSelector"]
+        if is_soft and (preference := self._preference(pod)):
+            return left(f"which would outvote its {preference} if it counted one revision")
         if is_soft:
             draft.patch.set_constraint_selector(index, narrowed)
             return Outcome(Effect.PATCH, f"narrow the soft spread over {key} to one revision")
