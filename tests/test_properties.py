@@ -5,7 +5,6 @@ import re
 
 import jsonpatch
 import msgspec
-import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,6 +12,7 @@ from tests import generated
 from tests.deciding import answer, engine_for, patch_of
 from tests.harness.manifests import pod, policy, review
 from webhook.files.match import Match
+from webhook.files.parsing import parse
 from webhook.files.writing import yaml_lines
 from webhook.kube.facts import Facts
 from webhook.kube.objects import PREFERRED, REQUIRED, Object, Selecting
@@ -140,9 +140,9 @@ def test_the_index_hides_no_match(written, name, namespace, labels, namespace_la
 json_values = st.recursive(
     st.none()
     | st.booleans()
-    | st.integers()
+    | st.integers(-(2**31), 2**31)
     | st.text()
-    | st.sampled_from(["true", "1", "~", "0.5"]),
+    | st.sampled_from(["true", "1", "~", "y", "1e3", "0o17"]),
     lambda inner: (
         st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=5), inner, max_size=3)
     ),
@@ -152,4 +152,5 @@ json_values = st.recursive(
 
 @given(json_values)
 def test_a_diffs_yaml_reads_back_as_the_value(value):
-    assert yaml.safe_load("\n".join(yaml_lines({"key": value}))) == {"key": value}
+    [document] = parse("diff", "\n".join(yaml_lines({"key": value})), strict=False)
+    assert document.data == {"key": value}

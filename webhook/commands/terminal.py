@@ -31,7 +31,9 @@ def say(*messages: object) -> None:
 
 
 def print_json(value: object) -> None:
-    sys.stdout.buffer.writelines((msgspec.json.format(msgspec.json.encode(value), indent=2), b"\n"))
+    # Apart, as adding the newline would copy it all.
+    click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2), nl=False)
+    click.echo()
 
 
 def _wants_colour() -> bool:

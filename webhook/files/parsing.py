@@ -110,7 +110,8 @@ def _is_deeper(data: Any, levels: int) -> bool:
     return levels == 0 or any(_is_deeper(child, levels - 1) for child in children)
 
 
-def _typed(text: str) -> Any:
+def plain_value(text: str) -> Any:
+    """What Kubernetes reads this as, without quotes."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] in "0123456789+-.":
@@ -178,7 +179,7 @@ class _Builder:
             self._values += 1 + len(text) // 100
             if event.style or event.tag == "tag:yaml.org,2002:str":
                 return text
-            return _NULLS.get(text, text) if self._strict else _typed(text)
+            return _NULLS.get(text, text) if self._strict else plain_value(text)
         self._values += 1
         self._descend(event, depth)
         return self._mapping(depth) if kind is yaml.MappingStartEvent else self._items(depth)

@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from webhook.files.parsing import plain_value
+
 _MAPPING = yaml.MappingStartEvent(None, None, True), yaml.MappingEndEvent()
 _SEQUENCE = yaml.SequenceStartEvent(None, None, True), yaml.SequenceEndEvent()
 _BEFORE = yaml.StreamStartEvent(), yaml.DocumentStartEvent()
@@ -17,8 +19,9 @@ _resolve = yaml.resolver.Resolver().resolve
 
 
 def yaml_lines(value: Any) -> list[str]:
-    text: str = yaml.emit([*_BEFORE, *_events(value), *_AFTER], Dumper=yaml.CSafeDumper, width=200)
-    return text.splitlines()
+    events = [*_BEFORE, *_events(value), *_AFTER]
+    text: str = yaml.emit(events, Dumper=yaml.CSafeDumper, width=200, allow_unicode=True)
+    return text.removesuffix("\n").split("\n")
 
 
 def _events(value: Any) -> Iterator[yaml.Event]:
@@ -36,6 +39,9 @@ def _events(value: Any) -> Iterator[yaml.Event]:
 @lru_cache(maxsize=1024, typed=True)
 def _scalar(value: Any) -> yaml.Event:
     node = _represent(value)
-    # Text such as "true" needs quotes.
-    may_be_plain = _resolve(yaml.ScalarNode, node.value, (True, False)) == node.tag
-    return yaml.ScalarEvent(None, node.tag, (may_be_plain, isinstance(value, str)), node.value)
+    is_text = isinstance(value, str)
+    # Readers of YAML differ on what needs quotes, such as y or a date.
+    may_be_plain = _resolve(yaml.ScalarNode, node.value, (True, False)) == node.tag and (
+        not is_text or plain_value(value) == value
+    )
+    return yaml.ScalarEvent(None, node.tag, (may_be_plain, is_text), node.value)
