@@ -50,6 +50,11 @@ def test_a_patch_follows_the_contract(server):
     }
 
 
+def test_the_skips_that_raise_an_alert_are_counted_from_zero(server):
+    series = 'podkeel_pods_skipped_total{reason="node-without-zone",rule="zoneSpread"} 0.0'
+    assert series in server.probes.get("/metrics").text
+
+
 def test_a_middleware_sees_every_admission():
     app, seen = admission_app(Admission(engine_for()), Mock(), lambda: True), []
 

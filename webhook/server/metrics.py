@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 
 from webhook.engine.decision import Decision
 from webhook.process.metrics import registry
+from webhook.rules.zone_spread import NODE_WITHOUT_ZONE, ZoneSpread
 
 _BOUNDS = (0.00025, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5)
 _RESULTS = {"mutate": ("allowed", "patched", "error"), "validate": ("allowed", "denied", "error")}
@@ -24,7 +25,8 @@ class _Requests(Collector):
     def __init__(self) -> None:
         self._results: _Counts = {(name, each): 0 for name in _RESULTS for each in _RESULTS[name]}
         self._findings: _Counts = defaultdict(int)
-        self._skips: _Counts = defaultdict(int)
+        # From zero, or an alert would miss the first increase.
+        self._skips: _Counts = defaultdict(int, {(ZoneSpread.name, NODE_WITHOUT_ZONE): 0})
         self._buckets = {name: [0] * (len(_BOUNDS) + 1) for name in _RESULTS}
         self._seconds = dict.fromkeys(_RESULTS, 0.0)
 
