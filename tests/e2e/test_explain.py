@@ -104,7 +104,13 @@ def test_an_uneven_workload_is_told_who_goes_first_and_what_will_even_it(scene, 
     scene.nodes("c")
     with install(cluster, [policy()], has_controller=True):
         shown = explain(cluster, web.namespace, "Deployment.apps/web")
-    for part in ("a=2  b=2  c=0", "spread 2/2/0", "no order is set", "Add the rule rebalance"):
+    for part in (
+        "a=2  b=2  c=0",
+        "spread 2/2/0",
+        "no order is set",
+        "has room",
+        "Add the rule rebalance",
+    ):
         assert part in shown
 
     first = web.pods()[2]

@@ -113,7 +113,8 @@ def _released(found: Explanation) -> Iterator[str]:
 
 def _scale_down(found: Explanation) -> Iterator[str]:
     victims = found.scale_down
-    if found.kind == "StatefulSet" or any(each.cost for each in victims):
+    if victims and (found.kind == "StatefulSet" or any(each.cost for each in victims)):
+        is_pending_first = found.pending and found.kind != "StatefulSet"
         names = [v.pod if v.zone == UNKNOWN_ZONE else f"{v.pod} ({v.zone})" for v in victims]
-        yield f"{'those Pending, then ' if found.pending else ''}{some(names, _MOST_PODS)}"
+        yield f"{'those Pending, then ' if is_pending_first else ''}{some(names, _MOST_PODS)}"
     yield found.scale_down_note

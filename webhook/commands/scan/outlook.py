@@ -116,11 +116,10 @@ def _to_spread(scope: Scope, survey: Survey) -> Advice:
         return replacing()
     rebalance = scope.rule(Rebalance)
     if rebalance is None:
-        return Advice(
-            "Add the rule rebalance, so that the controller moves replicas, or replace its pods",
-            Then.RESTART,
-            True,
-        )
+        words = "Add the rule rebalance, so that the controller moves replicas, or replace its pods"
+        if not survey.facts.autoscalers(survey.now):
+            words = f"First see that each zone has room and enough nodes for it. {words}"
+        return Advice(words, Then.RESTART, True)
     if survey.now > survey.facts.controller_until:
         return Advice("Start podkeel's controller, or replace its pods", Then.RESTART, True)
     after = format_duration(rebalance.after)
