@@ -3,9 +3,10 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests import generated
@@ -156,3 +157,40 @@ def test_the_guards_judge_an_outline_as_they_judge_the_whole(manifest, mutating)
 def test_text_is_never_counted_as_values(text, items):
     written = json.dumps([text, *[0] * items]).encode()
     assert [raw.has_more_values(written, items + n) for n in (1, 2)] == [True, False]
+
+
+_TRICKY = st.sampled_from(["]", "[", '"', "\\", ',"managedFields":[', ']},"spec":', "a,"])
+_KEYS = st.sampled_from(["managedFields", "spec", "labels"]) | _TRICKY
+_NESTED = st.recursive(
+    _TRICKY,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(_KEYS, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+def _without_the_key(value):
+    if isinstance(value, dict):
+        return {k: _without_the_key(v) for k, v in value.items() if k != "managedFields"}
+    return [_without_the_key(each) for each in value] if isinstance(value, list) else value
+
+
+@settings(max_examples=500)
+@given(_NESTED, _NESTED, _NESTED)
+@example("a,", {"labels": {"labels": []}, "spec": "a,"}, "a,")
+def test_cutting_managed_fields_takes_nothing_else(before, inside, after):
+    written = {
+        "userInfo": {"name": "", "managedFields": before},
+        "metadata": {"labels": before, "managedFields": [inside]},
+        "spec": {"labels": [after]},
+        "old": {"metadata": {"labels": after, "managedFields": []}, "spec": after},
+    }
+    for sent in (written, written | {"userInfo": {}}):
+        cut = raw.without_managed_fields(msgspec.json.encode(sent))
+        assert _without_the_key(json.loads(cut)) == _without_the_key(sent)
+
+
+def test_a_real_pods_managed_fields_are_cut():
+    fields = [{"manager": "kube-controller-manager", "fieldsV1": {'k:{"name":"app"}': {}}}]
+    sent = {"metadata": {"name": "web", "managedFields": fields}, "spec": {}}
+    cut = raw.without_managed_fields(msgspec.json.encode(sent))
+    assert json.loads(cut) == {"metadata": {"name": "web", "managedFields": []}, "spec": {}}

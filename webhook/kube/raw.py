@@ -11,6 +11,7 @@ import msgspec
 Text = bytes | memoryview | msgspec.Raw
 
 _NULL = msgspec.Raw(b"null")
+_MANAGED_FIELDS, _THEN_SPEC = b',"managedFields":[', b']},"spec":'
 STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 # A string, the start of a list or map, or any other list item.
 _VALUE = re.compile(STRING + rb'|[\[{]|,(?!\s*+["\[{])')
@@ -35,6 +36,17 @@ def has_more_characters(text: Text, most: int) -> bool:
 def flat_maps(text: Text) -> Iterator[bytes]:
     """Each map that is not empty and holds no other."""
     return (found[1] for found in _STRING_OR_FLAT_MAP.finditer(text) if found.lastindex)
+
+
+def without_managed_fields(text: bytes) -> bytes:
+    """They are half of a pod, and no rule reads them. Anything unusual is left in."""
+    start = text.find(_MANAGED_FIELDS)
+    inside = start + len(_MANAGED_FIELDS)
+    end = text.find(b"]", inside)
+    # No string can hold either marker, so with no bracket between them they enclose one list.
+    if start < 0 or not text.startswith(_THEN_SPEC, end) or text.find(b"[", inside, end) >= 0:
+        return text
+    return text[:inside] + text[end:]
 
 
 @cache

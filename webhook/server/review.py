@@ -97,6 +97,8 @@ def read_request(body: raw.Text) -> Request[Object]:
     try:
         if len(body) > outline.SURELY_ORDINARY_BYTES:
             return _read_large(body)
+        if len(body) > _SMALL_BYTES:
+            body = raw.without_managed_fields(bytes(body))
         return _read(body)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise BadReviewError(f"not an AdmissionReview that podkeel can read: {error}") from None
