@@ -69,7 +69,11 @@ class Engine(Reach):
     ) -> Draft:
         """What a rule is given. `bindings` are those that run together; all by default."""
         is_placeholder = scope.is_placeholder(scope.bindings() if bindings is None else bindings)
-        return Draft(scope.workload, self.facts, scope.now, evidence, is_placeholder)
+        pod = scope.workload
+        constraints = pod.spec.topology_spread_constraints
+        return Draft(
+            pod, self.facts, scope.now, evidence, is_placeholder, PodPatch(pod), constraints
+        )
 
     def _mutate(self, scope: Scope, evidence: Evidence) -> Decision:
         decision = Decision(scope.notes)

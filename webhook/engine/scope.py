@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from webhook.engine.decision import Action, Finding
+from webhook.files.match import Match
 from webhook.kube.facts import Facts
 from webhook.kube.marks import MODE, PLACEHOLDER, SKIP, SYSTEM_NAMESPACES
 from webhook.kube.outline import Outline
@@ -36,6 +37,7 @@ class Binding(msgspec.Struct, gc=False):
     policy: str
     rule: Rule
     enforcing: bool
+    placeholders: Match | None
 
     def finding(self, outcome: Outcome) -> Finding:
         action = _ACTIONS[outcome.effect][not self.enforcing]
@@ -65,9 +67,10 @@ class Scope(msgspec.Struct, gc=False):
         return None
 
     def is_placeholder(self, bindings: list[Binding]) -> bool:
-        pod = self.workload
-        made = [binding.rule.makes_placeholder(pod) for binding in bindings]
-        return True in made or pod.labels.get(PLACEHOLDER) == "true"
+        for binding in bindings:
+            if binding.placeholders and not binding.placeholders.mismatch(self.workload):
+                return True
+        return self.workload.labels.get(PLACEHOLDER) == "true"
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +140,9 @@ class Reach:
         if key not in self._bindings:
             rules = policy.spec.rules.by_name.values()
             self._bindings[key] = [
-                Binding(key[0], each, enforcing) for each in rules if kind in each.kinds
+                Binding(key[0], each, enforcing, each.placeholders())
+                for each in rules
+                if kind in each.kinds
             ]
         return self._bindings[key]
 

@@ -1,6 +1,9 @@
 """Turns the rules' edits to a pod into a JSON Patch. The only place that knows JSON pointers."""
 
+from functools import lru_cache
 from typing import Any
+
+import msgspec
 
 from webhook.kube.marks import APPLIED, REMOVED
 from webhook.kube.objects import PREFERRED, REQUIRED, Json, Labels
@@ -11,6 +14,7 @@ _ANTI_AFFINITY = "/spec/affinity/podAntiAffinity"
 _CONSTRAINTS = "/spec/topologySpreadConstraints"
 
 
+@lru_cache(maxsize=64)
 def pointer_step(key: str) -> str:
     return key.replace("~", "~0").replace("/", "~1")
 
@@ -19,17 +23,14 @@ def _size(annotations: Labels) -> int:
     return len(("".join(annotations) + "".join(annotations.values())).encode(errors="replace"))
 
 
-class PodPatch:
-    __slots__ = ("_operations", "_pod", "_removed", "new_constraints", "new_labels", "new_wishes")
-
-    def __init__(self, pod: Workload) -> None:
-        self._pod = pod
-        self._operations: list[Json] = []
-        self._removed: list[tuple[str, str]] = []
-        self.new_constraints: list[Json] = []
-        self.new_labels: Labels = {}
-        # Preferred anti-affinity terms, with their weights.
-        self.new_wishes: list[Json] = []
+class PodPatch(msgspec.Struct, gc=False):
+    _pod: Workload
+    _operations: list[Json] = []
+    _removed: list[tuple[str, str]] = []
+    new_constraints: list[Json] = []
+    new_labels: Labels = {}
+    # Preferred anti-affinity terms, with their weights.
+    new_wishes: list[Json] = []
 
     def set_spec_field(self, name: str, value: Any) -> None:
         self._add(f"/spec/{name}", value)

@@ -10,6 +10,7 @@ from typing import ClassVar
 
 import msgspec
 
+from webhook.files.match import Match
 from webhook.files.models import Model
 from webhook.kube.facts import Facts
 from webhook.kube.neighbours import Neighbours
@@ -83,34 +84,19 @@ class Evidence(msgspec.Struct, gc=False):
     history: Sequence[Object] = ()
 
 
-class Draft:
+class Draft(msgspec.Struct, gc=False):
     """One object on its way through the rules."""
 
-    __slots__ = (
-        "constraints",
-        "evidence",
-        "facts",
-        "is_placeholder",
-        "now",
-        "patch",
-        "questions",
-        "spreads",
-        "workload",
-    )
-
-    def __init__(
-        self, workload: Workload, facts: Facts, now: float, evidence: Evidence, is_placeholder: bool
-    ) -> None:
-        self.workload = workload
-        self.facts = facts
-        self.now = now
-        self.evidence = evidence
-        self.is_placeholder = is_placeholder
-        self.patch = PodPatch(workload)
-        # The spread constraints that the pod comes with.
-        self.constraints = workload.spec.topology_spread_constraints
-        self.spreads: list[Spread] = []
-        self.questions: list[Question] = []
+    workload: Workload
+    facts: Facts
+    now: float
+    evidence: Evidence
+    is_placeholder: bool
+    patch: PodPatch
+    # The spread constraints that the pod comes with.
+    constraints: list[Json]
+    spreads: list[Spread] = []
+    questions: list[Question] = []
 
     def ask(self, question: Question) -> Evidence:
         """If the answer is not in yet, the caller gets it and decides again."""
@@ -142,8 +128,9 @@ class Rule(Model):
         """False passes the turn to the next policy that names the rule."""
         return True
 
-    def makes_placeholder(self, workload: Workload) -> bool:
-        return False
+    def placeholders(self) -> Match | None:
+        """Pods that count as placeholders, though they lack the label."""
+        return None
 
     def mutate(self, draft: Draft) -> Outcomes:
         """Edit a new pod, or say why not. For a workload: its future pods."""

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from pydantic import Field, field_validator
 
-from webhook.files.match import NarrowMatch
+from webhook.files.match import Match, NarrowMatch
 from webhook.files.models import ObjectName
 from webhook.kube.facts import AUTOSCALER_CUTOFF, Facts, PriorityClass
 from webhook.kube.marks import PLACEHOLDER
@@ -45,10 +45,11 @@ class PlaceholderPriority(Rule):
         return name
 
     def concerns(self, workload: Workload) -> bool:
-        return workload.labels.get(PLACEHOLDER) == "true" or self.makes_placeholder(workload)
+        is_matched = self.match is not None and not self.match.mismatch(workload)
+        return is_matched or workload.labels.get(PLACEHOLDER) == "true"
 
-    def makes_placeholder(self, workload: Workload) -> bool:
-        return self.match is not None and self.match.mismatch(workload) is None
+    def placeholders(self) -> Match | None:
+        return self.match
 
     def mutate(self, draft: Draft) -> Outcomes:
         if not draft.is_placeholder:
