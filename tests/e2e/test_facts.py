@@ -13,6 +13,9 @@ from tests.harness.manifests import (
 from tests.harness.programs import eventually
 from tests.harness.proxy import Proxy
 from tests.harness.server import Server
+from webhook.background import Background
+from webhook.cluster import tracker
+from webhook.cluster.client import Client
 from webhook.kube.objects import HOSTNAME, ZONE
 
 OPTED_IN = {"podkeel.dev/mode": "enforce"}
@@ -136,3 +139,17 @@ def test_facts_survive_lost_watches_and_a_restart(api_server, tmp_path):
             eventually(lambda: not is_patched(server, early))
             cluster.patch(f"/api/v1/namespaces/{early}", {"metadata": {"labels": OPTED_IN}})
             eventually(lambda: is_patched(server, early))
+
+
+def test_an_autoscaler_that_comes_and_goes_between_two_polls_is_noticed(
+    scene, cluster, monkeypatch
+):
+    monkeypatch.setattr(tracker, "_DISCOVERY_SECONDS", 3600)
+    changes, client = [], Client.connect(cluster.kubeconfig)
+    with Background() as background:
+        watched = tracker.Tracker(background, client, ("podkeel", "x"), lambda: changes.append(1))
+        eventually(watched.is_ready)
+        changes.clear()
+        scene.autoscaler()
+        cluster.api.delete(f"/api/v1/namespaces/kube-system/configmaps/{tracker.AUTOSCALER_STATUS}")
+        eventually(lambda: len(changes) >= 2, 15)

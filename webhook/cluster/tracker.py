@@ -86,9 +86,7 @@ class Tracker:
                 paths.api_path("v1", "configmaps", "kube-system"),
                 Named,
                 lambda status, _: autoscaler_until(status),
-                lambda found: setattr(
-                    facts, "cluster_autoscaler_until", max(found.values(), default=0)
-                ),
+                self._set_autoscaler_status,
                 AUTOSCALER_STATUS,
             ),
             follow(
@@ -129,6 +127,13 @@ class Tracker:
         discover(self._client, self.facts)
         self._has_discovered = True
         # A status that has grown stale makes no event.
+        self._note_autoscalers()
+
+    def _set_autoscaler_status(self, found: dict[str, float]) -> None:
+        self.facts.cluster_autoscaler_until = max(found.values(), default=0)
+        self._note_autoscalers()
+
+    def _note_autoscalers(self) -> None:
         autoscalers = self.facts.autoscalers(time.time())
         if autoscalers != self._autoscalers:
             self._autoscalers = autoscalers
