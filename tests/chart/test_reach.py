@@ -170,12 +170,12 @@ def test_a_budget_is_judged_when_its_terms_change(installed):
     budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web"}}
     terms = {"selector": {"matchLabels": {"app": "web"}}, "maxUnavailable": 1}
     path = "/apis/policy/v1/namespaces/team-a/poddisruptionbudgets/web"
-    with calls(installed, mutate=0, validate=2):
+    with calls(installed, mutate=0, validate=1):
         cluster.create(budget | {"spec": terms}, "team-a")
-        # A patch that meets the controller's status write is admitted twice.
         eventually(lambda: cluster.get(path)["status"].get("observedGeneration"))
         cluster.patch(path, {"metadata": {"labels": {"more": "yes"}}})
-        assert cluster.patch(path, {"spec": {"maxUnavailable": 0}}, check=False).status_code == 403
+    # Not counted: the API server tries a refused patch again if its cached copy was behind.
+    assert cluster.patch(path, {"spec": {"maxUnavailable": 0}}, check=False).status_code == 403
 
 
 @pytest.mark.parametrize("side", ["false", "true"])
