@@ -243,10 +243,10 @@ class ZoneSpread(ReplicaRule):
             message = f"add a {_firmness(hard)} spread over {key} beside the soft one"
             outcomes.append(Outcome(Effect.PATCH, message))
         may_add = may_add and not hard
-        return [*outcomes, self._count_one_revision(draft, index, author, may_add)]
+        return [*outcomes, self._count_one_revision(draft, zones, index, author, may_add)]
 
     def _count_one_revision(
-        self, draft: Draft, index: int, author: Selecting, may_add: bool
+        self, draft: Draft, zones: Domains, index: int, author: Selecting, may_add: bool
     ) -> Outcome:
         pod, key = draft.workload, self.topology_key
         pinned, is_soft = pinned_keys(author), author.when_unsatisfiable == SOFT
@@ -261,7 +261,7 @@ class ZoneSpread(ReplicaRule):
         if pod.open_labels(pinned):
             # The one soft constraint is taken, and narrowing it would lose the author's count.
             may_add = may_add and is_soft and not (pod.is_bare or draft.has_constraint(key, HARD))
-            is_risky = draft.facts.has_karpenter or draft.facts.domains(pod.spec, key).has_avoided
+            is_risky = draft.facts.has_karpenter or zones.has_avoided
             selector = pod.replica_selector() or {}
             if may_add and not is_risky and spreading.keep_apart(draft, key, selector, 100):
                 return Outcome(Effect.PATCH, f"prefer each revision's replicas apart over {key}")
