@@ -149,7 +149,7 @@ class _Builder:
                     root = self._next()
                     if (data := self._build(root, 1)) is not None:
                         found.append(Document(self._source, self._line(root), data))
-        except (yaml.YAMLError, InputError) as error:
+        except yaml.YAMLError as error:
             raise hints.explained(error, text, self._source, self._first_line) from None
         return found
 
@@ -218,6 +218,9 @@ class _Builder:
             is_plain_key = type(event) is yaml.ScalarEvent and event.anchor is None
             key = event.value if is_plain_key else self._build(event, depth + 1)
             if not isinstance(key, str):
+                # To YAML, {{ x }} is a mapping whose key is a mapping.
+                if type(event) is yaml.MappingStartEvent and event.flow_style:
+                    raise self._error(event, hints.UNRENDERED_OR_TEXT)
                 raise self._error(event, "a key must be text")
             if key[:1] == "\xa0":
                 raise self._error(event, hints.NO_BREAK_SPACE)
