@@ -210,7 +210,16 @@ def test_files_as_people_save_them_give_the_same_result(clean, saved):
             "unrendered template",
         ),
         (SHOP.replace("  replicas: 2", "  {{- if .Values.x }}"), 29, "unrendered template"),
+        (SHOP.replace("replicas: 2", "image: {{ .Values.a }}:{{ .Values.b }}"), 29, "unrendered"),
+        (SHOP.replace("---\n", "---\n{{/*\nLicence\nof: it\n*/}}\n"), 24, "unrendered"),
         (SHOP.replace("  replicas: 2", "\treplicas: 2"), 29, "indent with spaces"),
+        # Vault's and Prometheus's templates are text, and not the cause.
+        (SHOP.replace("replicas: 2", "a: |\n    {{- end }}\n\tb: c"), 31, "indent with spaces"),
+        (SHOP.replace("replicas: 2", "a: |\n    b\n\tc={{ .c }}"), 31, "indent with spaces"),
+        (SHOP.replace("replicas: 2", "a: b={{ .b }}\n\tc: d"), 30, "indent with spaces"),
+        (SHOP.replace("replicas: 2", "a: b\n    c={{ .c }}\n  d: e: f"), 31, "not valid YAML"),
+        (SHOP.replace("replicas: 2", "a: Error: {{ $labels.pod }}"), 29, "not valid YAML"),
+        (SHOP.replace("replicas: 2", "[a]: b={{ .b }}"), 29, "a key must be text"),
         (SHOP + "      hostNetwork: [1]\n", 41, "spec.template.spec.hostNetwork: Expected bool"),
         (
             SHOP.replace("---\napiVersion: apps/v1", "---\napiVersion: v1"),
@@ -237,6 +246,21 @@ def test_a_bad_document_is_explained_and_hides_no_other(text, line, cause):
     assert (code, error["line"]) == (2, line)
     assert cause in error["message"]
     assert [result["name"] for result in report["results"]] == ["ingress"]
+
+
+@pytest.mark.parametrize("command", [["check", "-"], ["scan"], ["serve"], ["controller"]])
+def test_a_second_policies_flag_does_not_replace_the_first(command):
+    result = podkeel(*command, "--policies=missing.yaml", "--policies=other.yaml", stdin=SHOP)
+    assert result.returncode == 2
+    assert "put the files in one folder" in result.stderr
+
+
+def test_the_policies_variable_is_one_path_whatever_it_holds(tmp_path, monkeypatch):
+    file = tmp_path / "a: b.yaml"
+    file.write_text(yaml.safe_dump(policy(mode="audit")))
+    monkeypatch.setenv("PODKEEL_POLICIES", str(file))
+    assert check(SHOP)[0] == 0
+    assert check(SHOP, "--policies", ROOT / "policies/enforce.yaml")[0] == 1
 
 
 def test_no_input_is_an_error_and_not_a_pass():

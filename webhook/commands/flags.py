@@ -16,13 +16,28 @@ from webhook.policy.loader import PolicySet
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Settings = TypeVar("_Settings", bound=BaseModel)
 
-PATH = click.Path(path_type=Path)
+
+class _WholePath(click.Path):
+    # No path holds this, so a variable is never split.
+    envvar_list_splitter = "\0"
+
+
+PATH = _WholePath(path_type=Path)
 BUILT_IN_NOTICE = "no --policies; using the built-in policy (the default rules, enforce)"
+
+
+def _one_path(_context: object, _option: object, paths: tuple[Path, ...]) -> Path | None:
+    if len(paths) > 1:
+        raise click.BadParameter("takes one path; put the files in one folder and name that")
+    return paths[0] if paths else None
 
 
 def setting(flag: str, help: str, **options: Any) -> Callable[[_Command], _Command]:
     """A flag that also has a PODKEEL_* variable."""
     variable = "PODKEEL_" + flag.removeprefix("--").replace("-", "_").upper()
+    if flag == "--policies":
+        # If the last one won, as with other flags, the first one's denials would be lost unseen.
+        options |= {"multiple": True, "default": (), "callback": _one_path}
     return click.option(flag, envvar=variable, show_envvar=True, help=help, **options)
 
 
