@@ -185,10 +185,16 @@ def test_a_connection_that_was_reset_keeps_no_memory(tmp_path):
         assert memory_mib(server.process) < before + 10
 
 
-def test_endless_headers_are_refused(server):
+@pytest.mark.parametrize(
+    ("size", "end", "status"),
+    [(70_000, b"", b"400"), (66_000, b"\r\n\r\n", b"400"), (65_000, b"\r\n\r\n", b"200")],
+)
+def test_headers_are_limited_whether_or_not_they_end(server, size, end, status):
+    body = json.dumps(review(pod())).encode()
+    start = b"POST /mutate HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\nX: " % len(body)
     with connect(server) as connection:
-        connection.sendall(b"POST /mutate HTTP/1.1\r\nHost: a\r\nX: " + b"x" * 70_000)
-        assert connection.recv(1000).startswith(b"HTTP/1.1 400")
+        connection.sendall(start + b"x" * size + end + body)
+        assert connection.recv(1000).startswith(b"HTTP/1.1 " + status)
 
 
 def test_slow_senders_are_cut_off_and_idle_connections_are_not(server):

@@ -4,6 +4,7 @@ import asyncio
 import time
 from typing import Any
 
+from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -11,6 +12,7 @@ REQUEST_SECONDS = 10
 # The API server pools connections for 90 s and does not retry on one that we closed first.
 IDLE_SECONDS = 120
 LARGEST_HEADERS_BYTES = 64 * 1024
+_REFUSAL = Response("the headers are over 64 KiB\n", 400, {"connection": "close"}, "text/plain")
 
 
 class _Progress:
@@ -33,6 +35,14 @@ class _Progress:
         if self._bytes > LARGEST_HEADERS_BYTES and not self.has_headers:
             # If these bytes completed the headers, the app has been called by then.
             self._loop.call_soon(self._check_headers)
+
+    def accept_headers(self, scope: Scope) -> bool:
+        self.has_headers = True
+        return (
+            self._bytes <= LARGEST_HEADERS_BYTES
+            or sum(len(name) + len(value) for name, value in scope["headers"])
+            <= LARGEST_HEADERS_BYTES
+        )
 
     def end(self) -> None:
         self._timer.cancel()
@@ -75,8 +85,8 @@ def limited(app: ASGIApp) -> tuple[ASGIApp, type[asyncio.Protocol]]:
     async def report_progress(scope: Scope, receive: Receive, send: Send) -> None:
         # Without an entry, the client has already gone.
         if progress := by_client.get(scope["client"]):
-            progress.has_headers = True
-            await app(scope, receive, send)
+            answer = app if progress.accept_headers(scope) else _REFUSAL
+            await answer(scope, receive, send)
             progress.rest()
 
     return report_progress, Connection

@@ -51,7 +51,7 @@ class _Requests(Collector):
         yield _counter("findings", about, ["policy", "rule", "action"], self._findings)
         about = "New pods that a rule left alone for a reason that an operator can end."
         yield _counter("pods_skipped", about, ["rule", "reason"], self._skips)
-        about = "Time from a request's last byte to its answer."
+        about = "Time to the answer from a request's last byte, or its headers if it broke off."
         duration = HistogramMetricFamily(
             "podkeel_request_duration_seconds", about, labels=["webhook"]
         )
