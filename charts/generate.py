@@ -18,6 +18,7 @@ from webhook.kube.blockers import DEFAULT_TOOLS, TOOLS
 from webhook.kube.workload import GROUPS, MAKERS, api_version_of
 from webhook.policy.format import json_schema
 from webhook.rules import DEFAULT_RULE_NAMES, JUDGED_KINDS, RULES
+from webhook.rules.contract import Rule
 
 HERE = Path(__file__).parent
 CHART = HERE / "podkeel"
@@ -48,6 +49,7 @@ def _facts() -> dict[str, Any]:
         "autoscalerStatus": AUTOSCALER_STATUS,
         "kinds": {kind: _kind(kind, group) for kind, group in JUDGED_KINDS.items()},
         "kindsByRule": {rule.name: list(rule.kinds) for rule in RULES},
+        "podJudges": [r.name for r in RULES if "Pod" in r.kinds and r.judge is not Rule.judge],
         "ownerPairs": [
             f"{kind} of {api_version_of(maker)} {maker}"
             for kind, makers in MAKERS.items()

@@ -4,6 +4,7 @@ import json
 import runpy
 import shutil
 import subprocess
+from typing import ClassVar
 
 import pytest
 import yaml
@@ -11,7 +12,9 @@ import yaml
 from tests.harness.manifests import policy
 from tests.harness.programs import ROOT, provide_helm
 from tests.harness.release import CHART
+from webhook import rules
 from webhook.policy import loader
+from webhook.rules.contract import Rule
 
 EVERYTHING = {
     "rules": {"evictionAnnotations": {"expireAfter": "168h"}},
@@ -29,12 +32,12 @@ EVERYTHING = {
 def helm(need):
     need(provide_helm)
 
-    def template(values):
+    def template(values, chart=CHART):
         command = [
             "helm",
             "template",
             "podkeel",
-            CHART,
+            chart,
             "-n",
             "podkeel",
             "--kube-version=1.34.0",
@@ -158,6 +161,27 @@ def test_bad_values_are_refused_before_they_reach_a_cluster(helm, values, cause)
 def test_the_generated_files_are_current():
     for path, text in runpy.run_path(ROOT / "charts" / "generate.py")["files"]().items():
         assert path.read_text() == text, "run: make schema"
+
+
+def test_a_new_rule_that_judges_pods_is_sent_every_new_pod(helm, monkeypatch, tmp_path):
+    class NewRule(Rule):
+        name: ClassVar[str] = "newRule"
+
+        def judge(self, draft):
+            return ()
+
+    def new_pods(**chosen):
+        objects = by_name(helm({"rules": chosen}, chart))
+        webhooks = objects["ValidatingWebhookConfiguration", "podkeel"]["webhooks"]
+        return next(each for each in webhooks if each["name"] == "new-pods.podkeel.dev")
+
+    monkeypatch.setattr(rules, "RULES", (*rules.RULES, NewRule))
+    files = runpy.run_path(ROOT / "charts" / "generate.py")["files"]()
+    chart = shutil.copytree(CHART, tmp_path / "podkeel", ignore=lambda *_: ["values.schema.json"])
+    (chart / "files/generated.json").write_text(files[CHART / "files/generated.json"])
+    assert "matchConditions" in new_pods()
+    assert "matchConditions" not in new_pods(newRule={})
+    assert "matchConditions" not in new_pods(newRule={}, evictionAnnotations=False)
 
 
 def judged_resources(objects):

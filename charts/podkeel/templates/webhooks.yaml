@@ -14,6 +14,11 @@
 {{- range $judged }}
   {{- if not (index $generated.kinds .).makesPods }}{{ $podless = append $podless . }}{{ end }}
 {{- end }}
+{{- /* Only evictionAnnotations says which pods concern it. Any other judge needs them all. */}}
+{{- $needsEveryPod := false }}
+{{- range without $generated.podJudges "evictionAnnotations" }}
+  {{- $needsEveryPod = or $needsEveryPod (has . $reach.rules) }}
+{{- end }}
 {{- $changed := include "podkeel.workloadChanged" $validate }}
 {{- with $podless }}
   {{- $changed = printf "request.kind.kind in %s\n? (%s)\n: (%s)" (toJson .) (include "podkeel.specChanged" .) $changed }}
@@ -34,7 +39,10 @@ webhooks:
 {{- if $judged }}
 {{ include "podkeel.webhook" (merge (dict "name" "workloads" "kinds" $judged "operations" (concat $create $update) "condition" $changed) $validate) }}
 {{- end }}
+{{- if or $reach.keys $needsEveryPod }}
+{{- $carriesKey := include "podkeel.carriesKey" (dict "reach" $reach "at" "object") }}
+{{ include "podkeel.webhook" (merge (dict "name" "new-pods" "operations" $create "condition" (ternary "" $carriesKey $needsEveryPod)) $validate) }}
+{{- end }}
 {{- if $reach.keys }}
-{{ include "podkeel.webhook" (merge (dict "name" "new-pods" "operations" $create "condition" (include "podkeel.carriesKey" (dict "reach" $reach "at" "object"))) $validate) }}
 {{ include "podkeel.webhook" (merge (dict "name" "updated-pods" "subresource" "status" "operations" $update "condition" (include "podkeel.podChanged" $reach)) $validate) }}
 {{- end }}
