@@ -109,30 +109,42 @@ def test_a_rollout_is_judged_whatever_its_template_holds(template):
     assert not answer(engine, review(manifest | {"metadata": {"name": "web"}}), False)["allowed"]
 
 
-@settings(max_examples=400)
-@given(
-    edited(example("long-jobs"))
-    | generated.damaged(yaml.safe_load(example("long-jobs"))).map(yaml.safe_dump)
-    | generated.policies.flatmap(generated.damaged).map(yaml.safe_dump)
-)
-def test_a_damaged_policy(text):
-    try:
-        assert loader.from_texts("policies", {"policies": text}).policies
-    except PodkeelError as error:
-        assert str(error).startswith("policies")
+def test_a_damaged_policy():
+    loaded = []
+
+    @settings(max_examples=400)
+    @given(
+        edited(example("long-jobs"))
+        | generated.damaged(yaml.safe_load(example("long-jobs"))).map(yaml.safe_dump)
+        | generated.policies.flatmap(generated.damaged).map(yaml.safe_dump)
+    )
+    def attempt(text):
+        try:
+            loaded.append(loader.from_texts("policies", {"policies": text}).policies)
+        except PodkeelError as error:
+            assert str(error).startswith("policies")
+
+    attempt()
+    assert len(loaded) > 10 and all(loaded)
 
 
-@settings(max_examples=400)
-@given(
-    edited((ROOT / "examples/shop.yaml").read_text())
-    | generated.pods().flatmap(generated.damaged).map(yaml.safe_dump)
-)
-def test_a_damaged_manifest(text):
-    manifests = Manifests()
-    for document in parse("file", text, strict=False):
-        manifests.add(document)
-    check.decide(manifests, ENGINE.policies, check.Assumptions("default", {}))
-    assert all(error.line for error in manifests.errors)
+def test_a_damaged_manifest():
+    results = []
+
+    @settings(max_examples=400)
+    @given(
+        edited((ROOT / "examples/shop.yaml").read_text())
+        | generated.pods().flatmap(generated.damaged).map(yaml.safe_dump)
+    )
+    def attempt(text):
+        manifests = Manifests()
+        for document in parse("file", text, strict=False):
+            manifests.add(document)
+        results.extend(check.decide(manifests, ENGINE.policies, check.Assumptions("default", {})))
+        assert all(error.line for error in manifests.errors)
+
+    attempt()
+    assert len(results) > 100
 
 
 @given(st.text("0123456789.+-hmsunµ d") | st.text())
