@@ -69,6 +69,11 @@ cases:
     input: {<<: *pod, metadata: {name: web, labels: *blocker}}
     expect: {findings: [{action: warn, message: as a label}]}
 
+  - name: nor a label's key as an annotation
+    policy: {mode: enforce, rules: {evictionAnnotations: {extraTools: [spot-ocean]}}}
+    input: {<<: *pod, metadata: {name: web, annotations: {spotinst.io/restrict-scale-down: "true"}}}
+    expect: {findings: [{action: warn, message: as an annotation; it is read from labels}]}
+
   - name: cluster-autoscaler ignores its key on a DaemonSet
     input: {<<: *deployment, kind: DaemonSet}
     expect: {findings: [{action: warn, message: DaemonSet}]}
@@ -185,6 +190,29 @@ cases:
         annotations: {pin: "1"}
         ownerReferences: [{apiVersion: batch/v1, kind: Job, name: web, uid: "1", controller: true}]
     expect: {pod: {metadata: {labels: {pin: null}, annotations: {pin: "1", podkeel.dev/removed: pin}}}}
+
+  - name: a spread does not select by a label that is stripped
+    policy:
+      mode: enforce
+      rules:
+        zoneSpread: {extraKinds: [Job], nodeSkew: none}
+        evictionAnnotations: {allowFinishing: false, extraKeys: [{key: pin, section: labels}]}
+    input:
+      <<: *pod
+      metadata:
+        name: web
+        labels: {pin: "1", batch.kubernetes.io/controller-uid: "1", batch.kubernetes.io/job-name: web}
+        ownerReferences: [{apiVersion: batch/v1, kind: Job, name: web, uid: "1", controller: true}]
+    expect:
+      pod:
+        metadata: {labels: {pin: null}}
+        spec:
+          topologySpreadConstraints:
+            - topologyKey: topology.kubernetes.io/zone
+              maxSkew: 1
+              whenUnsatisfiable: ScheduleAnyway
+              nodeTaintsPolicy: Honor
+              labelSelector: {matchLabels: {batch.kubernetes.io/job-name: web}}
 
   - name: a Deployment's ReplicaSet is not judged again
     input:

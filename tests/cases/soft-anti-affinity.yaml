@@ -276,6 +276,33 @@ cases:
     input: *writes
     expect: {changed: true}
 
+  - name: a wait that gives way to a looser hard spread draws a warning
+    policy: {mode: enforce, rules: {softAntiAffinity: {}, zoneSpread: {whenUnsatisfiable: DoNotSchedule}}}
+    autoscaler: true
+    input: &by-zone
+      <<: *replica
+      spec:
+        <<: *spec
+        affinity:
+          podAntiAffinity:
+            requiredDuringSchedulingIgnoredDuringExecution: [{<<: *own, topologyKey: topology.kubernetes.io/zone}]
+    expect:
+      pod: {metadata: {labels: {podkeel.dev/zone-wait: null}}}
+      findings: &gives-way
+        - {action: patch, rule: zoneSpread}
+        - {action: patch, rule: softAntiAffinity}
+        - {action: warn, rule: softAntiAffinity, message: gives way to the policy's hard one}
+
+  - name: so does one that gives way to a higher skew on a fixed cluster
+    policy: {mode: enforce, rules: {softAntiAffinity: {}, zoneSpread: {whenUnsatisfiable: DoNotSchedule, maxSkew: 2}}}
+    input: *by-zone
+    expect: {findings: *gives-way}
+
+  - name: one that loses nothing by it draws none
+    policy: {mode: enforce, rules: {softAntiAffinity: {}, zoneSpread: {whenUnsatisfiable: DoNotSchedule}}}
+    input: *by-zone
+    expect: {findings: [{action: patch}, {action: patch}]}
+
   - name: DaemonSets are left alone
     input: {<<: *stateful, kind: DaemonSet}
     expect: {changed: false, findings: [{action: skip, message: DaemonSet}]}

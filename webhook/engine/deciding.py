@@ -119,7 +119,10 @@ class Engine(Reach):
                 if binding.enforcing == enforcing:
                     self._report(binding, outcome, decision)
         _note_questions(draft, enforcing, decision)
-        spreading.settle(draft)
+        warnings = spreading.settle(draft)
+        for binding in bindings if warnings else ():
+            if binding.rule.name in warnings and binding.enforcing == enforcing:
+                self._report(binding, warnings[binding.rule.name], decision)
         return draft.patch.operations(applied)
 
     def _validate(

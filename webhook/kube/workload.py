@@ -259,6 +259,9 @@ class Workload:
         return self._replica_selector
 
     def _select_replicas(self) -> Json | None:
+        if "Job" in self.kinds and well_known.JOB_NAME in self.labels:
+            # The name is enough, and a Job's pod may lose another label for being a blocker.
+            return {"matchLabels": {well_known.JOB_NAME: self.labels[well_known.JOB_NAME]}}
         if self.kind == "Rollout":
             # Rollouts relabel running pods as canary or stable, under keys of the user's choice.
             labels = self.identity.copy()
@@ -271,8 +274,6 @@ class Workload:
         if len(labels) > _MOST_SELECTOR_LABELS:
             labels = dict(islice(sorted(labels.items()), _MOST_SELECTOR_LABELS))
         labels |= self.revision
-        if "Job" in self.kinds and well_known.JOB_NAME in self.labels:
-            labels[well_known.JOB_NAME] = self.labels[well_known.JOB_NAME]
         if not labels:
             return None
         selector: Json = {"matchLabels": labels}

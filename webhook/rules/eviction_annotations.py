@@ -230,6 +230,8 @@ class EvictionAnnotations(Rule):
             return f"{former} protects nothing, as Karpenter 1.x ignores it; its successor is {key}"
         if blocker.section == "annotations" and key in workload.labels:
             return f"{key} protects nothing as a label; it is read from annotations"
+        if blocker.section == "labels" and key in workload.annotations:
+            return f"{key} protects nothing as an annotation; it is read from labels"
         job_template = workload.resource.spec.job_template
         for holder in () if workload.is_pod else (workload.resource, job_template):
             value = blocker.value_on(holder) if holder else None

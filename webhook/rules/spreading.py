@@ -9,13 +9,17 @@ from webhook.kube.marks import APART, APPLIED, WAITS, wait_label
 from webhook.kube.nodes import is_pinned
 from webhook.kube.objects import HARD, HOSTNAME, SOFT, ZONE, Json
 from webhook.kube.selectors import with_labels
-from webhook.rules.contract import Draft, Spread
+from webhook.rules.contract import Draft, Effect, Outcome, Spread
 
 BUILT_IN_NODE_SKEW = 3
 _BUILT_IN_ZONE_SKEW = 5
 _BUILT_IN = {(ZONE, SOFT), (HOSTNAME, SOFT)}
 # Karpenter buys a node for every `skew` replicas. docs/performance.md has the trade.
 _KARPENTER_NODE_SKEW = 5
+_GIVES_WAY = (
+    "the waiting spread over {} gives way to the policy's hard one, "
+    "whose maxSkew or minDomains lets more replicas run together"
+)
 
 
 def node_skew(facts: Facts) -> int:
@@ -62,7 +66,8 @@ def _looks_like_ours(constraint: Json, draft: Draft) -> bool:
     return selector == draft.workload.replica_selector() or any(w in str(selector) for w in WAITS)
 
 
-def settle(draft: Draft) -> None:
+def settle(draft: Draft) -> dict[str, Outcome]:
+    """Returns a warning for each rule whose wait lost to a looser constraint."""
     chosen: dict[tuple[str, str], Spread] = {}
     for wish in draft.spreads:
         slot = wish.key, wish.when
@@ -73,6 +78,18 @@ def settle(draft: Draft) -> None:
     elif spreads and not chosen.keys() >= _BUILT_IN:
         spreads += _built_in(draft, {wish.key for wish in spreads}, spreads[0].selector)
     draft.patch.new_constraints += [_constraint(each, draft) for each in spreads if each.skew]
+    return {
+        wish.waits_for: Outcome(Effect.WARN, _GIVES_WAY.format(wish.key))
+        for wish in draft.spreads
+        if wish.waits_for and _is_looser(chosen[wish.key, wish.when], wish, draft)
+    }
+
+
+def _is_looser(kept: Spread, wish: Spread, draft: Draft) -> bool:
+    # Only an autoscaler opens the domains that minDomains asks for.
+    return (kept.skew or 0) > (wish.skew or 0) or (
+        kept.min_domains < wish.min_domains and draft.facts.autoscalers(draft.now) > 0
+    )
 
 
 def _tighter(first: Spread, second: Spread) -> Spread:
