@@ -186,14 +186,21 @@ def test_a_connection_that_was_reset_keeps_no_memory(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("size", "end", "status"),
-    [(70_000, b"", b"400"), (66_000, b"\r\n\r\n", b"400"), (65_000, b"\r\n\r\n", b"200")],
+    ("query", "headers", "status"),
+    [
+        (b"", b"X: " + b"x" * 70_000, b"400"),
+        (b"", b"X: " + b"x" * 66_000 + b"\r\n\r\n", b"400"),
+        (b"", b"X-0001: abcdefghij\r\n" * 3400 + b"\r\n", b"400"),
+        (b"q" * 33_000, b"X: " + b"x" * 33_000 + b"\r\n\r\n", b"400"),
+        (b"", b"X: " + b"x" * 65_000 + b"\r\n\r\n", b"200"),
+    ],
+    ids=["endless", "one", "many", "with a query", "within the limit"],
 )
-def test_headers_are_limited_whether_or_not_they_end(server, size, end, status):
-    body = json.dumps(review(pod())).encode()
-    start = b"POST /mutate HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\nX: " % len(body)
+def test_headers_are_limited(server, query, headers, status):
+    body = json.dumps(review(pod(padding="x" * 1000))).encode()
+    start = b"POST /mutate?%s HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n" % (query, len(body))
     with connect(server) as connection:
-        connection.sendall(start + b"x" * size + end + body)
+        connection.sendall(start + headers + body)
         assert connection.recv(1000).startswith(b"HTTP/1.1 " + status)
 
 

@@ -15,6 +15,11 @@ LARGEST_HEADERS_BYTES = 64 * 1024
 _REFUSAL = Response("the headers are over 64 KiB\n", 400, {"connection": "close"}, "text/plain")
 
 
+def _head_size(scope: Scope) -> int:
+    lines = (name + b": " + value + b"\r\n" for name, value in scope["headers"])
+    return len(scope["raw_path"]) + len(scope["query_string"]) + sum(map(len, lines))
+
+
 class _Progress:
     """How far one connection is with its request."""
 
@@ -38,11 +43,7 @@ class _Progress:
 
     def accept_headers(self, scope: Scope) -> bool:
         self.has_headers = True
-        return (
-            self._bytes <= LARGEST_HEADERS_BYTES
-            or sum(len(name) + len(value) for name, value in scope["headers"])
-            <= LARGEST_HEADERS_BYTES
-        )
+        return self._bytes <= LARGEST_HEADERS_BYTES or _head_size(scope) <= LARGEST_HEADERS_BYTES
 
     def end(self) -> None:
         self._timer.cancel()
