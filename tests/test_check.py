@@ -211,6 +211,8 @@ def test_files_as_people_save_them_give_the_same_result(clean, saved):
         ),
         (SHOP.replace("  replicas: 2", "  {{- if .Values.x }}"), 29, "unrendered template"),
         (SHOP.replace("replicas: 2", "image: {{ .Values.a }}:{{ .Values.b }}"), 29, "unrendered"),
+        (SHOP.replace("replicas: 2", "args: [--port={{ .Values.port }}]"), 29, "unrendered"),
+        (SHOP.replace("replicas: 2", "labels: {app: a-{{ .Values.a }}}"), 29, "unrendered"),
         (SHOP.replace("---\n", "---\n{{/*\nLicence\nof: it\n*/}}\n"), 24, "unrendered"),
         (SHOP.replace("  replicas: 2", "\treplicas: 2"), 29, "indent with spaces"),
         # Vault's and Prometheus's templates are text, and not the cause.
@@ -253,6 +255,10 @@ def test_a_second_policies_flag_does_not_replace_the_first(command):
     result = podkeel(*command, "--policies=missing.yaml", "--policies=other.yaml", stdin=SHOP)
     assert result.returncode == 2
     assert "put the files in one folder" in result.stderr
+
+
+def test_the_policies_flag_keeps_a_commands_default():
+    assert "/config/policies" in podkeel("preflight").stderr
 
 
 def test_the_policies_variable_is_one_path_whatever_it_holds(tmp_path, monkeypatch):

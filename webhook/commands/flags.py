@@ -37,7 +37,8 @@ def setting(flag: str, help: str, **options: Any) -> Callable[[_Command], _Comma
     variable = "PODKEEL_" + flag.removeprefix("--").replace("-", "_").upper()
     if flag == "--policies":
         # If the last one won, as with other flags, the first one's denials would be lost unseen.
-        options |= {"multiple": True, "default": (), "callback": _one_path}
+        default = [options["default"]] if options.get("default") else []
+        options |= {"multiple": True, "default": default, "callback": _one_path}
     return click.option(flag, envvar=variable, show_envvar=True, help=help, **options)
 
 

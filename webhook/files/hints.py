@@ -39,7 +39,9 @@ def _template_action(text: str, lines: list[str]) -> int | None:
         for _ in yaml.parse(text.replace("{{", "@{"), yaml.CSafeLoader):
             pass
     except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        if mark and "".join(lines[mark.line : mark.line + 1]).startswith("{{", mark.column):
-            return int(mark.line)
+        if mark := getattr(error, "problem_mark", None):
+            # Between brackets, it is the brace after the @ that ends an unquoted value.
+            written = "".join(lines[mark.line : mark.line + 1])
+            if "{{" in written[max(mark.column - 1, 0) : mark.column + 2]:
+                return int(mark.line)
     return None
