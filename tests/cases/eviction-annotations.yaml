@@ -74,6 +74,16 @@ cases:
     input: {<<: *pod, metadata: {name: web, annotations: {spotinst.io/restrict-scale-down: "true"}}}
     expect: {findings: [{action: warn, message: as an annotation; it is read from labels}]}
 
+  - name: a key that blocks in both places is misplaced in neither
+    policy: &both {mode: enforce, rules: {evictionAnnotations: {extraKeys: [{key: pin}, {key: pin, section: labels}]}}}
+    input: {<<: *pod, metadata: {name: web, annotations: {pin: "1"}}}
+    expect: {allowed: false, findings: [{action: deny}]}
+
+  - name: also as a label
+    policy: *both
+    input: {<<: *pod, metadata: {name: web, labels: {pin: "1"}}}
+    expect: {allowed: false, findings: [{action: deny}]}
+
   - name: cluster-autoscaler ignores its key on a DaemonSet
     input: {<<: *deployment, kind: DaemonSet}
     expect: {findings: [{action: warn, message: DaemonSet}]}

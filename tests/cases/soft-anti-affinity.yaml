@@ -291,12 +291,19 @@ cases:
       findings: &gives-way
         - {action: patch, rule: zoneSpread}
         - {action: patch, rule: softAntiAffinity}
-        - {action: warn, rule: softAntiAffinity, message: gives way to the policy's hard one}
+        - {action: warn, rule: softAntiAffinity, message: leaves no room}
 
   - name: so does one that gives way to a higher skew on a fixed cluster
     policy: {mode: enforce, rules: {softAntiAffinity: {}, zoneSpread: {whenUnsatisfiable: DoNotSchedule, maxSkew: 2}}}
     input: *by-zone
     expect: {findings: *gives-way}
+
+  - name: an audit of the hard spread warns too
+    policies:
+      - &a {apiVersion: podkeel.dev/v1, kind: Policy, metadata: {name: a}, spec: {mode: enforce, rules: {softAntiAffinity: {}}}}
+      - {<<: *a, metadata: {name: b}, spec: {mode: audit, rules: {zoneSpread: {whenUnsatisfiable: DoNotSchedule, maxSkew: 2}}}}
+    input: *by-zone
+    expect: {findings: [{action: patch}, {action: would-patch}, {action: warn, message: leaves no room}]}
 
   - name: one that loses nothing by it draws none
     policy: {mode: enforce, rules: {softAntiAffinity: {}, zoneSpread: {whenUnsatisfiable: DoNotSchedule}}}

@@ -121,8 +121,10 @@ class Engine(Reach):
         _note_questions(draft, enforcing, decision)
         warnings = spreading.settle(draft)
         for binding in bindings if warnings else ():
-            if binding.rule.name in warnings and binding.enforcing == enforcing:
-                self._report(binding, warnings[binding.rule.name], decision)
+            # Either plan may be the first to find it, as an audited rule can be the cause.
+            warning = warnings.get(binding.rule.name)
+            if warning and binding.finding(warning) not in decision.findings:
+                self._report(binding, warning, decision)
         return draft.patch.operations(applied)
 
     def _validate(

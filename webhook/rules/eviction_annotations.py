@@ -223,14 +223,17 @@ class EvictionAnnotations(Rule):
                 fate = "it is removed from new pods"
         return _outcome(Effect.WARN, f"{blocker.describe(value)} {why}; {fate}", blocker)
 
+    def _sections(self, key: str) -> set[str]:
+        return {each.section for each in self.blockers if each.key == key}
+
     def _misplaced(self, blocker: Blocker, workload: Workload) -> str | None:
         """A warning, if the author wrote the key where or as its tool will never read it."""
         key, former = blocker.key, blocker.former_key
         if former in workload.annotations and all(each.key != former for each in self.blockers):
             return f"{former} protects nothing, as Karpenter 1.x ignores it; its successor is {key}"
-        if blocker.section == "annotations" and key in workload.labels:
+        if key in workload.labels and self._sections(key) == {"annotations"}:
             return f"{key} protects nothing as a label; it is read from annotations"
-        if blocker.section == "labels" and key in workload.annotations:
+        if key in workload.annotations and self._sections(key) == {"labels"}:
             return f"{key} protects nothing as an annotation; it is read from labels"
         job_template = workload.resource.spec.job_template
         for holder in () if workload.is_pod else (workload.resource, job_template):

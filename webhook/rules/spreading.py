@@ -17,8 +17,8 @@ _BUILT_IN = {(ZONE, SOFT), (HOSTNAME, SOFT)}
 # Karpenter buys a node for every `skew` replicas. docs/performance.md has the trade.
 _KARPENTER_NODE_SKEW = 5
 _GIVES_WAY = (
-    "the waiting spread over {} gives way to the policy's hard one, "
-    "whose maxSkew or minDomains lets more replicas run together"
+    "a hard spread over {} leaves no room for the waiting one, "
+    "and its maxSkew or minDomains lets more replicas run together"
 )
 
 
