@@ -201,6 +201,25 @@ cases:
         ownerReferences: [{apiVersion: batch/v1, kind: Job, name: web, uid: "1", controller: true}]
     expect: {pod: {metadata: {labels: {pin: null}, annotations: {pin: "1", podkeel.dev/removed: pin}}}}
 
+  - name: a stripped annotation is not then said to be misplaced as a label
+    input:
+      <<: *pod
+      metadata:
+        name: web
+        labels: *blocker
+        annotations: *blocker
+        ownerReferences: &replica-set [{apiVersion: apps/v1, kind: ReplicaSet, name: web, uid: "1", controller: true}]
+    expect: {findings: [{action: patch, message: holds the node}]}
+
+  - name: nor is an author who wrote both of Karpenter's keys told of the successor
+    input:
+      <<: *pod
+      metadata:
+        name: web
+        annotations: {karpenter.sh/do-not-evict: "true", karpenter.sh/do-not-disrupt: "true"}
+        ownerReferences: *replica-set
+    expect: {findings: [{action: patch, message: holds the node}]}
+
   - name: a spread does not select by a label that is stripped
     policy:
       mode: enforce

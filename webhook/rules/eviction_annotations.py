@@ -16,6 +16,7 @@ from webhook.files.models import Duration, LabelKey, Model, NonEmpty, field_erro
 from webhook.kube.blockers import DEFAULT_TOOLS, TOOLS, Blocker, Tool, age_of
 from webhook.kube.durations import exact_duration, format_duration
 from webhook.kube.labels import JOB_UID
+from webhook.kube.marks import REMOVED
 from webhook.kube.objects import Object
 from webhook.kube.workload import Maker, Workload, group_of, is_built_in
 from webhook.rules.contract import Draft, Effect, Outcome, Outcomes, Question, Rule, skipped
@@ -229,6 +230,9 @@ class EvictionAnnotations(Rule):
     def _misplaced(self, blocker: Blocker, workload: Workload) -> str | None:
         """A warning, if the author wrote the key where or as its tool will never read it."""
         key, former = blocker.key, blocker.former_key
+        # Validation sees a pod after the strip, where a spare copy looks like a mistake.
+        if workload.is_pod and key in workload.annotations.get(REMOVED, "").split(","):
+            return None
         if former in workload.annotations and all(each.key != former for each in self.blockers):
             return f"{former} protects nothing, as Karpenter 1.x ignores it; its successor is {key}"
         if key in workload.labels and self._sections(key) == {"annotations"}:
