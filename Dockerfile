@@ -1,5 +1,5 @@
-# Any image with Python and its venv module. docs/operations.md says which versions suit a server.
-ARG BASE_IMAGE=docker.io/library/python:3.11-slim
+# Any image with Python 3.15 or later and its venv module.
+ARG BASE_IMAGE=docker.io/library/python:3.15-slim
 
 FROM ${BASE_IMAGE} AS build
 RUN python3 -m venv /opt/podkeel

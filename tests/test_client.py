@@ -146,7 +146,7 @@ def test_no_credential_is_sent_without_tls(api):
 
 
 def test_an_older_clusters_ca_is_accepted(api, tmp_path):
-    """It lacks the extensions that strict checks, the default from Python 3.13, ask for."""
+    """It lacks the extensions that strict checks, Python's default, ask for."""
     keys = [ec.generate_private_key(ec.SECP256R1()) for _ in range(2)]
     address = x509.IPAddress(ip_address("127.0.0.1"))
     extensions = [x509.BasicConstraints(True, None), x509.SubjectAlternativeName([address])]

@@ -58,7 +58,7 @@ class Background:
     def __init__(self) -> None:
         self._tasks: list[Task] = []
 
-    def __enter__(self) -> "Background":
+    def __enter__(self) -> Background:
         return self
 
     def __exit__(self, *_: object) -> None:

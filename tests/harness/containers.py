@@ -129,7 +129,7 @@ class Container(threading.Thread):
         if self.process and self.process.poll() is None:
             try:
                 self.python().send_signal(number)
-            except (psutil.Error, IndexError):
+            except psutil.Error, IndexError:
                 self.process.kill()
 
     def output(self):

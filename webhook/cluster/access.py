@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -124,7 +124,7 @@ def _configure(cluster: Cluster, user: User) -> Any:
 
 
 @contextmanager
-def _logged_errors() -> Iterator[list[logging.LogRecord]]:
+def _logged_errors() -> Generator[list[logging.LogRecord]]:
     """When a credential plugin fails, the client only logs it, and goes on as nobody."""
     handler = BufferingHandler(capacity=100)
     handler.setLevel(logging.ERROR)

@@ -3,11 +3,11 @@
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 import urllib3
@@ -24,7 +24,6 @@ from webhook.text import clip, printable
 
 logger = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
 Query = dict[str, str | int]
 
 MERGE_PATCH = "application/merge-patch+json"
@@ -58,7 +57,7 @@ class ListMetadata(Fields):
     remaining_item_count: int | None = None
 
 
-class Page(Fields, Generic[Item]):
+class Page[Item](Fields):
     metadata: ListMetadata
     items: list[Item] | None = None
 
@@ -74,7 +73,7 @@ class _Event(Fields):
     object: msgspec.Raw
 
 
-def decode_item(raw: msgspec.Raw, as_type: type[Item], path: str) -> Item | None:
+def decode_item[Item](raw: msgspec.Raw, as_type: type[Item], path: str) -> Item | None:
     """None for an object that cannot be read even in part, which must not hide the others."""
     try:
         return decode_stored(raw, as_type)
@@ -83,16 +82,16 @@ def decode_item(raw: msgspec.Raw, as_type: type[Item], path: str) -> Item | None
         return None
 
 
-def _decode_page(body: bytes, item_type: type[Item], path: str) -> Page[Item]:
+def _decode_page[Item](body: bytes, item_type: type[Item], path: str) -> Page[Item]:
     try:
         return msgspec.json.decode(body, type=Page[item_type])  # type: ignore[valid-type]
-    except (msgspec.DecodeError, UnicodeError):
+    except msgspec.DecodeError, UnicodeError:
         page = msgspec.json.decode(body, type=Page[msgspec.Raw])
     items = (decode_item(raw, item_type, path) for raw in page.items or ())
     return Page(page.metadata, [item for item in items if item is not None])
 
 
-def one_ahead(pages: Iterator[Page[Item]]) -> Iterator[Page[Item]]:
+def one_ahead[Item](pages: Iterator[Page[Item]]) -> Iterator[Page[Item]]:
     """The API server prepares the next page while the caller works through this one."""
     page = next(pages)
     with ThreadPoolExecutor(1) as reader:
@@ -119,15 +118,15 @@ class Client:
         self.description = access.description
 
     @classmethod
-    def connect(cls, kubeconfig: Path | None = None, context: str | None = None) -> "Client":
+    def connect(cls, kubeconfig: Path | None = None, context: str | None = None) -> Client:
         """By kubectl's conventions: the file given, KUBECONFIG, ~/.kube/config, then the pod's."""
         return cls(as_kubectl_would(kubeconfig, context))
 
     @classmethod
-    def in_cluster(cls) -> "Client":
+    def in_cluster(cls) -> Client:
         return cls(as_the_pod())
 
-    def get(self, path: str, as_type: type[Item], timeout: float = 10) -> Item | None:
+    def get[Item](self, path: str, as_type: type[Item], timeout: float = 10) -> Item | None:
         """None if there is no such object."""
         try:
             with self._call("GET", path, timeout=timeout) as response:
@@ -148,7 +147,7 @@ class Client:
         with self._call(method, path, query, body=body, content_type=content_type) as response:
             return msgspec.json.decode(response.data, type=Json)
 
-    def pages(
+    def pages[Item](
         self,
         path: str,
         item_type: type[Item],
@@ -214,7 +213,7 @@ class Client:
         content_type: str = _JSON,
         accept: str = _JSON,
         timeout: float = 10,
-    ) -> Iterator[urllib3.HTTPResponse]:
+    ) -> Generator[urllib3.HTTPResponse]:
         try:
             method, url, headers, *rest = self._api.param_serialize(
                 method,

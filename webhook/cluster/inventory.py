@@ -1,7 +1,6 @@
 """Reads a whole cluster page by page, for `scan` and `expire`."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -19,7 +18,6 @@ from webhook.kube.objects import (
     Status,
 )
 
-_Item = TypeVar("_Item")
 # Called after each page with what is being read, how many so far, and the total if known.
 Progress = Callable[[str, int, int | None], None]
 
@@ -44,7 +42,7 @@ class Pod(Object):
         """Whether its author set nodeName. The scheduler's binding leaves no such record."""
         return b'"f:nodeName"' in bytes(self.metadata.managed_fields)
 
-    def as_sent(self) -> "Pod":
+    def as_sent(self) -> Pod:
         """As the rules must see it: before the scheduler gave it a node."""
         return self if self.names_its_node else replace(self, spec=replace(self.spec, node_name=""))
 
@@ -65,9 +63,9 @@ class Inventory:
         self.namespace = namespace
         self._progress = progress
 
-    def items(
-        self, path: str, item_type: type[_Item], query: Query | None = None
-    ) -> Iterator[_Item]:
+    def items[Item](
+        self, path: str, item_type: type[Item], query: Query | None = None
+    ) -> Iterator[Item]:
         done = 0
         pages = self.client.pages(path, item_type, query, metadata_only=item_type is Named)
         for page in one_ahead(pages):

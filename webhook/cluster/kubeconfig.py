@@ -97,7 +97,7 @@ def choose(paths: list[Path], name: str | None) -> Choice:
         raise KubeconfigError("the kubeconfig has no current context; choose one with --context")
 
     def find(kind: str, wanted: str) -> _Named:
-        entries: list[_Named] = [each for file in files for each in getattr(file, f"{kind}s")]
+        entries: list[_Named] = [*getattr(file, f"{kind}s") for file in files]
         if found := next((each for each in entries if each.name == wanted), None):
             return found
         hint = suggestion(wanted, [each.name for each in entries])

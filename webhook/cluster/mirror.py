@@ -1,7 +1,7 @@
 """Keeps a collection current in memory: list, watch, and list again after any failure."""
 
 from collections.abc import Callable, Iterator
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from webhook.background import Background
 from webhook.cluster.client import Client, ClusterError, Query, decode_item, one_ahead
@@ -17,47 +17,42 @@ class Named(Fields):
     metadata: Metadata
 
 
-_Object = TypeVar("_Object", bound=_HasMetadata)
-_Seen = TypeVar("_Seen", contravariant=True)
-_Value = TypeVar("_Value")
-
-
-class Store(Protocol[_Seen]):
-    def replace(self, items: Iterator[_Seen]) -> None:
+class Store[Seen](Protocol):
+    def replace(self, items: Iterator[Seen]) -> None:
         """Take a whole list. If the iterator raises, the list was not whole."""
 
-    def put(self, item: _Seen) -> None: ...
+    def put(self, item: Seen) -> None: ...
 
-    def remove(self, item: _Seen) -> None: ...
+    def remove(self, item: Seen) -> None: ...
 
 
-class ByName(Generic[_Object, _Value]):
+class ByName[Item: _HasMetadata, Value]:
     """Holds `keep(object, its last value)`, and hands them all to `publish` after each change."""
 
     def __init__(
         self,
-        keep: Callable[[_Object, _Value | None], _Value],
-        publish: Callable[[dict[str, _Value]], object],
+        keep: Callable[[Item, Value | None], Value],
+        publish: Callable[[dict[str, Value]], object],
     ) -> None:
         self._keep = keep
         self._publish = publish
-        self._values: dict[str, _Value] = {}
+        self._values: dict[str, Value] = {}
 
-    def replace(self, items: Iterator[_Object]) -> None:
+    def replace(self, items: Iterator[Item]) -> None:
         self._values = {item.metadata.name: self._value_of(item) for item in items}
         self._publish(self._values)
 
-    def put(self, item: _Object) -> None:
+    def put(self, item: Item) -> None:
         name, value = item.metadata.name, self._value_of(item)
         if name not in self._values or self._values[name] != value:
             self._values[name] = value
             self._publish(self._values)
 
-    def remove(self, item: _Object) -> None:
+    def remove(self, item: Item) -> None:
         self._values.pop(item.metadata.name, None)
         self._publish(self._values)
 
-    def _value_of(self, item: _Object) -> _Value:
+    def _value_of(self, item: Item) -> Value:
         return self._keep(item, self._values.get(item.metadata.name))
 
 
@@ -65,14 +60,14 @@ def named(name: str) -> Query:
     return {"fieldSelector": f"metadata.name={name}"}
 
 
-class Mirror(Generic[_Object]):
+class Mirror[Item: _HasMetadata]:
     def __init__(
         self,
         background: Background,
         client: Client,
         path: str,
-        object_type: type[_Object],
-        store: Store[_Object],
+        object_type: type[Item],
+        store: Store[Item],
         query: Query | None = None,
     ) -> None:
         self._client = client
@@ -110,7 +105,7 @@ class Mirror(Generic[_Object]):
                 raise
         return 0.05
 
-    def _list(self, versions: list[str]) -> Iterator[_Object]:
+    def _list(self, versions: list[str]) -> Iterator[Item]:
         pages = self._client.pages(
             self._path, self._type, self._query, metadata_only=self._metadata_only
         )

@@ -36,7 +36,7 @@ def amount(quantity: str) -> Decimal:
     """0 for one that is too large or too odd to be meant."""
     try:
         number: Decimal = parse_quantity(quantity)
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return Decimal(0)
     return number if number.is_finite() and number.adjusted() < 19 else Decimal(0)
 

@@ -62,7 +62,7 @@ def api_client(configuration: Any) -> Any:
 def _tls_context(configuration: Any) -> ssl.SSLContext:
     checks = ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE
     context = create_urllib3_context(cert_reqs=checks)
-    # From Python 3.13 strict checks are on, and refuse the CAs of older EKS and GKE clusters.
+    # Strict checks, Python's default, refuse the CAs of older EKS and GKE clusters.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     # kubectl trusts each certificate in the CA file, be it a root or not.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

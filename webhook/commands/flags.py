@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import click
 from pydantic import BaseModel, ValidationError
@@ -12,9 +12,6 @@ from webhook.commands.terminal import say
 from webhook.files.models import explain
 from webhook.policy import loader
 from webhook.policy.loader import PolicySet
-
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-_Settings = TypeVar("_Settings", bound=BaseModel)
 
 
 class _WholePath(click.Path):
@@ -32,7 +29,9 @@ def _one_path(_context: object, _option: object, paths: tuple[Path, ...]) -> Pat
     return paths[0] if paths else None
 
 
-def setting(flag: str, help: str, **options: Any) -> Callable[[_Command], _Command]:
+def setting[Command: Callable[..., Any]](
+    flag: str, help: str, **options: Any
+) -> Callable[[Command], Command]:
     """A flag that also has a PODKEEL_* variable."""
     variable = "PODKEEL_" + flag.removeprefix("--").replace("-", "_").upper()
     if flag == "--policies":
@@ -51,7 +50,7 @@ own_namespace = setting(
 )
 
 
-def connection(command: _Command) -> _Command:
+def connection[Command: Callable[..., Any]](command: Command) -> Command:
     for option in (
         setting("--webhook-configuration", "The release's, if a namespace has several."),
         setting(
@@ -66,7 +65,7 @@ def connection(command: _Command) -> _Command:
     return command
 
 
-def cluster(command: _Command) -> _Command:
+def cluster[Command: Callable[..., Any]](command: Command) -> Command:
     scope = click.option("-n", "--namespace", help="Only this namespace. All by default.")
     return scope(connection(command))
 
@@ -77,12 +76,12 @@ def load_policies(path: Path | None) -> PolicySet:
     return loader.load(path) if path else loader.built_in()
 
 
-def from_fields(
-    model: type[_Settings],
-) -> Callable[[Callable[[_Settings], None]], Callable[..., None]]:
+def from_fields[Settings: BaseModel](
+    model: type[Settings],
+) -> Callable[[Callable[[Settings], None]], Callable[..., None]]:
     """One flag for each of the model's fields. The command is called with the checked model."""
 
-    def decorate(body: Callable[[_Settings], None]) -> Callable[..., None]:
+    def decorate(body: Callable[[Settings], None]) -> Callable[..., None]:
         @functools.wraps(body)
         def command(**given: Any) -> None:
             try:

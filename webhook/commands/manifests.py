@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -19,8 +19,6 @@ from webhook.rules import is_judged
 from webhook.text import clip, quoted
 
 LARGEST_FILE_BYTES = 256 * 2**20
-
-_Typed = TypeVar("_Typed")
 
 
 class Manifest(NamedTuple):
@@ -185,7 +183,7 @@ def _text_map(document: Document, path: FieldPath) -> dict[str, int]:
     return getattr(entries, "lines", {})
 
 
-def _typed(document: Document, as_type: type[_Typed]) -> _Typed:
+def _typed[Typed](document: Document, as_type: type[Typed]) -> Typed:
     try:
         data = without_nulls(document.data)
         data.pop("status", None)

@@ -1,7 +1,7 @@
 """Reads once what the webhook watches, and keeps a list of what it was not permitted to see."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
@@ -54,7 +54,7 @@ class Survey:
         return replace(self.engine, facts=replace(self.facts, controller_until=0))
 
     @contextmanager
-    def optional(self, what: str, consequence: str) -> Iterator[None]:
+    def optional(self, what: str, consequence: str) -> Generator[None]:
         try:
             yield
         except ClusterError as error:

@@ -6,7 +6,7 @@ start again, which can only make a move later.
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -141,7 +141,7 @@ class Rebalancer:
         self._must_sweep = False
 
     @contextmanager
-    def _ending_on_failure(self, group: Group, move: Move) -> Iterator[None]:
+    def _ending_on_failure(self, group: Group, move: Move) -> Generator[None]:
         try:
             yield
         except ClusterError as error:

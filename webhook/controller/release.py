@@ -75,7 +75,7 @@ class Releases:
         self._alike: dict[bytes, Count] = {}
         self._given_up = {label: _gave_up_at(group, label) for label in WAITS}
         # Each wait of each Pending pod.
-        self.waits = [wait for replica in group.pending for wait in self._waits_of(replica)]
+        self.waits = [*self._waits_of(replica) for replica in group.pending]
 
     def writes(self) -> list[Write]:
         """In the order that they must be made."""

@@ -28,8 +28,8 @@ _SETTLE_SECONDS = 0.3
 
 def blockers_of(policies: PolicySet) -> list[Blocker]:
     """Every tool's, and the policies' own."""
-    own = (each for rule in policies.rules(EvictionAnnotations) for each in rule.blockers)
-    return list(dict.fromkeys([*(each for tool in TOOLS.values() for each in tool), *own]))
+    own = (*rule.blockers for rule in policies.rules(EvictionAnnotations))
+    return list(dict.fromkeys([*(*tool for tool in TOOLS.values()), *own]))
 
 
 class View:

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import msgspec
 
@@ -17,8 +16,6 @@ from webhook.policy.loader import PolicySet
 from webhook.rules import RULE_NAMES, RULES
 from webhook.rules.contract import Effect, Outcome, Rule
 from webhook.text import quoted, suggestion
-
-_Rule = TypeVar("_Rule", bound=Rule)
 
 _SKIPPABLE = [rule.name for rule in RULES if not rule.is_guard]
 # Each effect's action when enforced, and when audited.
@@ -59,7 +56,9 @@ class Scope(msgspec.Struct, gc=False):
         """Enforcing ones first."""
         return self.enforced + [each for each in self.audited if not each.enforcing]
 
-    def rule(self, rule_type: type[_Rule], *, audited: bool = False) -> _Rule | None:
+    def rule[Wanted: Rule](
+        self, rule_type: type[Wanted], *, audited: bool = False
+    ) -> Wanted | None:
         """The rule in force or, with `audited`, also one that is only audited."""
         for binding in self.bindings() if audited else self.enforced:
             if binding.rule.name == rule_type.name and isinstance(binding.rule, rule_type):

@@ -58,7 +58,7 @@ class Document(NamedTuple):
     def error(self, path: Sequence[str | int], problem: str) -> InputError:
         return InputError(self.source, self.line_of(path), problem)
 
-    def part(self, *path: str | int) -> "Document":
+    def part(self, *path: str | int) -> Document:
         data = self.data
         for step in path:
             data = data[step]
@@ -92,7 +92,7 @@ def _json_stream(source: str, line: int, text: str) -> list[Document]:
         start = found.start()
         try:
             data, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return []
         if _is_deeper(data, MOST_NESTING):
             return []

@@ -2,26 +2,24 @@
 
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, TypeVar, Union, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import msgspec
 
 from webhook.kube.raw import Text
 
-_Decoded = TypeVar("_Decoded")
-
 # Nothing that podkeel reads lies deeper.
 _DEEPEST = 32
 
 
-def decode_stored(raw: Text, as_type: type[_Decoded]) -> _Decoded:
+def decode_stored[Decoded](raw: Text, as_type: type[Decoded]) -> Decoded:
     try:
         return msgspec.json.decode(raw, type=as_type)
     except msgspec.ValidationError:
         return decode_leniently(raw, as_type)
 
 
-def decode_leniently(raw: Text, as_type: type[_Decoded]) -> _Decoded:
+def decode_leniently[Decoded](raw: Text, as_type: type[Decoded]) -> Decoded:
     """Nulls and values of the wrong type count as absent. Raises if a required one is."""
     return msgspec.convert(_fitted(msgspec.json.decode(raw), as_type, _DEEPEST), as_type)
 
@@ -41,7 +39,7 @@ def _fitted(value: Any, hint: Any, depth: int) -> Any:
     if value is None or not depth:
         return None
     origin, arguments = _parts_of(hint)
-    if origin in (Union, UnionType):
+    if origin is UnionType:
         choices = (_fitted(value, each, depth) for each in arguments if each is not NoneType)
         return next((each for each in choices if each is not None), None)
     if origin is msgspec.Raw:

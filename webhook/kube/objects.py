@@ -182,8 +182,8 @@ class Spec(Fields):
     termination_grace_period_seconds: int | None = None
     restart_policy: str = "Always"
 
-    template: "Object | None" = None
-    job_template: "Object | None" = None
+    template: Object | None = None
+    job_template: Object | None = None
     selector: Json | None = None
     volume_claim_templates: list[Fields] = []
     replicas: int | None = None
@@ -232,7 +232,7 @@ def seconds_of(timestamp: str | None) -> float:
     """Unix time; 0 for none, and for a date outside the years 1 to 9999."""
     try:
         return max(datetime.fromisoformat(timestamp or "").timestamp(), 0)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return 0
 
 

@@ -3,12 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Generic, TypeVar
 
 from webhook.files.match import Match
 from webhook.kube.workload import Workload
 
-_Item = TypeVar("_Item")
 # Up to this many, trying each is cheaper than looking up.
 _FEW = 3
 
@@ -37,10 +35,10 @@ class _Prefixes:
                 found.update(positions)
 
 
-class MatchIndex(Generic[_Item]):
+class MatchIndex[Item]:
     """Files each item under one condition that its match needs. Callers still test the match."""
 
-    def __init__(self, entries: Sequence[tuple[Match, _Item]]) -> None:
+    def __init__(self, entries: Sequence[tuple[Match, Item]]) -> None:
         self._items = [item for _, item in entries]
         self._names = _Prefixes()
         self._namespaces = _Prefixes()
@@ -65,7 +63,7 @@ class MatchIndex(Generic[_Item]):
                 return
         self._always.append(position)
 
-    def candidates(self, workload: Workload) -> list[_Item]:
+    def candidates(self, workload: Workload) -> list[Item]:
         """In the order given."""
         if len(self._items) <= _FEW:
             return self._items

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -18,24 +17,23 @@ from webhook.rules.contract import Rule
 
 LARGEST_SET_BYTES = 4 * 2**20
 _MOST_REPORTED = 20
-_Rule = TypeVar("_Rule", bound=Rule)
 
 
 class PolicySet:
     def __init__(self, policies: Iterable[Policy]) -> None:
         self.policies = sorted(policies, key=lambda policy: policy.metadata.name)
         self.index = MatchIndex([(policy.spec.match, policy) for policy in self.policies])
-        self._names = {name for policy in self.policies for name in policy.spec.rules.names}
+        self._names = {*policy.spec.rules.names for policy in self.policies}
         self.read_namespace_labels = any(map(_reads_namespace_labels, self.policies))
 
     def has(self, rule_type: type[Rule]) -> bool:
         return rule_type.name in self._names
 
     def judge(self, kind: str) -> bool:
-        named = (rule for each in self.policies for rule in each.spec.rules.by_name.values())
+        named = (*each.spec.rules.by_name.values() for each in self.policies)
         return any(kind in rule.kinds for rule in named)
 
-    def rules(self, rule_type: type[_Rule]) -> list[_Rule]:
+    def rules[Wanted: Rule](self, rule_type: type[Wanted]) -> list[Wanted]:
         """The rule as each policy that names it has set it."""
         found = (policy.spec.rules.by_name.get(rule_type.name) for policy in self.policies)
         return [rule for rule in found if isinstance(rule, rule_type)]

@@ -74,7 +74,7 @@ def _doubts(draft: Draft) -> Iterator[Outcome]:
     if 0 < replicas <= needed:
         problem = f"minAvailable: {least} of {count(replicas, 'replica')} allows no disruption"
         yield Outcome(Effect.WARN, f"{problem}; add a replica, or use maxUnavailable: 1")
-    rivals = (other for each in selected or [budget] for other in neighbours.selecting(each))
+    rivals = (*neighbours.selecting(each) for each in selected or [budget])
     if other := next((each for each in rivals if each.name != budget.name), None):
         problem = f"budget {quoted(other.name)} selects the same pods"
         yield Outcome(Effect.WARN, f"{problem}, and a pod under two budgets cannot be evicted")

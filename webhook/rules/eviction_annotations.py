@@ -62,7 +62,7 @@ class EvictionAnnotations(Rule):
     @cached_property
     def blockers(self) -> tuple[Blocker, ...]:
         tools = dict.fromkeys([*DEFAULT_TOOLS, *self.extra_tools])
-        known = [blocker for t in tools if t not in self.ignore_tools for blocker in TOOLS[t]]
+        known = [*TOOLS[tool] for tool in tools if tool not in self.ignore_tools]
         own = [
             Blocker(extra.key, tuple(extra.values) if extra.values else None, extra.section)
             for extra in self.extra_keys
@@ -90,7 +90,7 @@ class EvictionAnnotations(Rule):
         return outcomes
 
     def judge(self, draft: Draft) -> Outcomes:
-        return [each for b in self.blockers for each in self._judge(b, draft)] or _NO_BLOCKER
+        return [*self._judge(blocker, draft) for blocker in self.blockers] or _NO_BLOCKER
 
     def lapsed(self, draft: Draft) -> list[Blocker]:
         """The blockers that still protect a pod which has run for longer than `expireAfter`."""

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from webhook.cluster import lookups
 from webhook.cluster.client import Client, ClusterError
@@ -18,7 +17,6 @@ from webhook.rules import is_judged
 from webhook.rules.contract import Evidence
 from webhook.server.review import Request
 
-_Result = TypeVar("_Result")
 _CONTROL_PLANE_USERS = ("system:kube-controller-manager", "system:serviceaccount:kube-system:")
 
 
@@ -73,7 +71,7 @@ class Admission:
             return await self._read(lambda: lookups.namespace_labels(client, name))
         return {NAMESPACE_NAME: name}
 
-    async def _read(self, read: Callable[[], _Result]) -> _Result:
+    async def _read[Result](self, read: Callable[[], Result]) -> Result:
         try:
             async with asyncio.timeout(lookups.TIMEOUT_SECONDS):
                 return await asyncio.get_running_loop().run_in_executor(self._readers, read)

@@ -1,6 +1,6 @@
 """AdmissionReview v1, in and out."""
 
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
@@ -28,8 +28,6 @@ _WARNING_PREFIXES = {
     Action.WOULD_DENY: "podkeel audit, would deny: ",
 }
 
-_Body = TypeVar("_Body")
-
 
 class BadReviewError(PodkeelError):
     pass
@@ -44,7 +42,7 @@ class User(Fields):
     username: str = ""
 
 
-class Request(Fields, Generic[_Body]):
+class Request[Body](Fields):
     uid: str
     kind: GroupKind
     operation: str
@@ -52,13 +50,13 @@ class Request(Fields, Generic[_Body]):
     sub_resource: str = ""
     user_info: User | None = None
     dry_run: bool | None = None
-    object: _Body | None = None
-    old_object: _Body | None = None
+    object: Body | None = None
+    old_object: Body | None = None
 
 
-class _Review(Fields, Generic[_Body]):
+class _Review[Body](Fields):
     api_version: Literal["admission.k8s.io/v1"]
-    request: Request[_Body]
+    request: Request[Body]
 
 
 class _Status(Fields):

@@ -55,7 +55,7 @@ def read_pair(pem: Pem) -> Pair | None:
             and key.public_key() == certificate.public_key()
         ):
             return Pair(certificate, key)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+    except ValueError, TypeError, UnsupportedAlgorithm:
         pass
     return None
 
@@ -71,7 +71,7 @@ def is_valid(certificate: x509.Certificate, now: datetime) -> bool:
 def is_issued_by(certificate: x509.Certificate, authority: x509.Certificate) -> bool:
     try:
         certificate.verify_directly_issued_by(authority)
-    except (ValueError, TypeError, InvalidSignature):
+    except ValueError, TypeError, InvalidSignature:
         return False
     return True
 
@@ -79,7 +79,7 @@ def is_issued_by(certificate: x509.Certificate, authority: x509.Certificate) -> 
 def dns_names(certificate: x509.Certificate) -> list[str]:
     try:
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
-    except (x509.ExtensionNotFound, ValueError):
+    except x509.ExtensionNotFound, ValueError:
         return []
     return names.value.get_values_for_type(x509.DNSName)
 

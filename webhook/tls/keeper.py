@@ -89,7 +89,7 @@ class Keeper:
         is_known = self._authority in issuing.read_bundle(secret.data.get("ca.crt", b""))[:1]
         material = rotation.advance(
             secret.data,
-            [] if is_known else [authority for bundle in published for authority in bundle],
+            [] if is_known else [*bundle for bundle in published],
             self._is_trusted,
             self._hosts,
             self._lifetimes,

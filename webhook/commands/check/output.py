@@ -81,7 +81,7 @@ def _result_lines(result: Result, terminal: Terminal, detail: Detail) -> Iterato
 
 def _summary(results: list[Result], detail: Detail) -> str:
     actions = [{finding.action for finding in each.decision.findings} for each in results]
-    totals = Counter(action for each in actions for action in each)
+    totals = Counter(*each for each in actions)
     budgets = sum(each.manifest.kind not in GROUPS for each in results)
     summary = count(len(results) - budgets, "workload")
     summary += f" and {count(budgets, 'budget')}" if budgets else ""

@@ -1,7 +1,7 @@
 """Takes each workload in the input through the engine."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,7 +103,7 @@ def decide(manifests: Manifests, policies: PolicySet, assume: Assumptions) -> li
 
 
 @contextmanager
-def _reporting(manifests: Manifests, manifest: Manifest) -> Iterator[None]:
+def _reporting(manifests: Manifests, manifest: Manifest) -> Generator[None]:
     try:
         yield
     except msgspec.ValidationError as error:

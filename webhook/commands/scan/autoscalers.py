@@ -45,7 +45,7 @@ class _Container(Fields):
 class _Spec(Fields):
     replicas: int = 1
     containers: list[_Container] = []
-    template: "Program | None" = None
+    template: Program | None = None
 
 
 class Program(Fields):

@@ -62,7 +62,7 @@ class Fleet:
     def assign(self, autoscalers: Autoscalers) -> None:
         survey, self.autoscalers = self._survey, autoscalers
         rules = survey.enforcement.policies.rules(EvictionAnnotations)
-        named = [blocker for rule in rules for blocker in rule.blockers]
+        named = [*rule.blockers for rule in rules]
         self._holders = Holders(autoscalers.flags, named, survey.now)
         for host in survey.facts.nodes.hosts.values() if survey.facts.nodes else ():
             seen = self._nodes[host.name]

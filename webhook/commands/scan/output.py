@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
+lazy import jinja2
 
 from webhook.commands.scan import summary
 from webhook.commands.scan.report import Report, format_size
@@ -74,8 +75,6 @@ def as_json(report: Report) -> Iterator[bytes]:
 
 
 def as_html(report: Report) -> Iterator[bytes]:
-    import jinja2
-
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -34,7 +34,6 @@ _VERBS = {
     Action.WOULD_DENY: "would deny",
     Action.WARN: "warns",
 }
-_Subject = TypeVar("_Subject", bound="Subject")
 
 
 class _Record(msgspec.Struct, rename="camel", gc=False):
@@ -159,13 +158,13 @@ class Report(_Record):
         yield from self.workloads
         yield from self.budgets
 
-    def at_least(self, least: Severity, keep_others: bool = False) -> "Report":
+    def at_least(self, least: Severity, keep_others: bool = False) -> Report:
         """Only these findings and, unless `keep_others`, only the workloads that have one."""
 
         def worse(findings: list[Problem]) -> list[Problem]:
             return [each for each in findings if reaches(each.severity, least)]
 
-        def having(subjects: list[_Subject]) -> list[_Subject]:
+        def having[Each: Subject](subjects: list[Each]) -> list[Each]:
             trimmed = (replace(each, findings=worse(each.findings)) for each in subjects)
             return [each for each in trimmed if each.findings or keep_others]
 

@@ -149,7 +149,7 @@ def _held_groups(report: Report) -> list[Group]:
             add(pod, f"{pod.workload_kind} {pod.namespace}/{pod.workload_name}", node.name)
     sized = []
     for (cause, fix), cases in found.items():
-        total = len({node for nodes in cases.values() for node in nodes})
+        total = len({*nodes for nodes in cases.values()})
         group = Group(HELD_SEVERITY, f"{_HEADINGS[cause]}, on {count(total, 'node')}", fix)
         for case, nodes in sorted(cases.items(), key=lambda item: (-len(item[1]), item[0])):
             where = nodes[0] if len(nodes) == 1 else count(len(nodes), "node")
