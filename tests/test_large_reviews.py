@@ -140,9 +140,15 @@ def test_a_rollout_with_wrong_types_is_still_judged(spec):
     assert not answer(engine_for(), review(rollout(annotations=BLOCKER, **spec)), False)["allowed"]
 
 
-def test_a_deep_rollout_with_a_null_is_still_judged(server):
+@pytest.mark.parametrize("stack", ["1024", "8192", "unlimited"])
+def test_nesting_has_the_same_limit_on_any_stack(tmp_path, stack):
+    launcher = ("sh", "-c", f'ulimit -S -s {stack}; exec "$@"', "-")
     request = review(rollout(annotations=BLOCKER, volumes=None, unknown=MANY))
-    assert not send(server, "/validate", filled(request, 1, "[" * 9990 + "]" * 9990))["allowed"]
+    stored, absurd = (filled(request, 1, "[" * n + "]" * n) for n in (9990, 10_000_000))
+    with Server(tmp_path, policies=[policy()], launcher=launcher) as server:
+        assert not send(server, "/validate", stored)["allowed"]
+        assert "nested too deeply" in server.http.post("/validate", content=absurd).text
+        assert memory_mib(server.process) < ROOM_MIB
 
 
 @settings(max_examples=60)

@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from webhook.commands.stack import size_stack
 from webhook.commands.terminal import say
 from webhook.errors import PodkeelError
 
@@ -21,8 +22,6 @@ _COMMANDS = {
     "serve": "serve",
     "test": "policy_tests",
 }
-# Kubernetes stores objects nested up to 10,000 levels deep, and each must be decodable.
-_RECURSION_LIMIT = 11_000
 
 
 class _Commands(click.Group):
@@ -46,7 +45,7 @@ def podkeel() -> None:
 
 
 def main() -> None:
-    sys.setrecursionlimit(_RECURSION_LIMIT)
+    size_stack()
     # For a Service named podkeel, Kubernetes sets PODKEEL_PORT=tcp://... in every pod beside it.
     for variable in ("PODKEEL_PORT", "PODKEEL_METRICS_PORT"):
         if os.environ.get(variable, "").startswith("tcp://"):
