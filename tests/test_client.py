@@ -2,6 +2,8 @@
 
 import json
 import ssl
+import subprocess
+import sys
 import threading
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -215,3 +217,11 @@ def test_a_task_is_retried_logged_once_woken_and_stopped(caplog):
     assert failing == [[], ["work"], ["work"], []]
     logged = [each.message for each in caplog.records if each.threadName == "work"]
     assert logged == ["cannot work: it is away"]
+
+
+def test_the_server_loads_no_library_for_oidc_or_exec_streams():
+    code = "import sys, webhook.commands.serve; print(sys.get_lazy_imports(), *sys.modules)"
+    mode, *loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "kubernetes.config" in loaded
+    assert not {"oauthlib", "requests", "websocket"} & set(loaded)
+    assert mode == "normal"
