@@ -9,7 +9,7 @@ RUN /opt/podkeel/bin/pip install --no-cache-dir --no-deps --only-binary=:all: -r
 COPY pyproject.toml README.md ./
 COPY webhook webhook
 RUN /opt/podkeel/bin/pip install --no-cache-dir --no-deps . \
-    && /opt/podkeel/bin/pip uninstall --yes pip setuptools
+    && /opt/podkeel/bin/pip uninstall --yes pip
 
 FROM ${BASE_IMAGE}
 # Some base images ship no bytecode, and a read-only root would compile it at every start.

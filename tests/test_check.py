@@ -284,6 +284,26 @@ def test_folders_are_searched_and_a_missing_file_hides_nothing(tmp_path):
     assert "1 denied" in result.stdout
 
 
+@pytest.mark.parametrize("command", ["check", "test"])
+def test_a_folder_that_cannot_be_entered_is_an_error(tmp_path, command):
+    (tmp_path / "team/app").mkdir(parents=True)
+    (tmp_path / "pod.json").write_text(json.dumps(pod()))
+    (tmp_path / "team").chmod(0o644)
+    without_privilege = ("setpriv", "--bounding-set=-all", "--inh-caps=-all")
+    result = podkeel(command, tmp_path, launcher=() if os.geteuid() else without_privilege)
+    (tmp_path / "team").chmod(0o755)
+    assert result.returncode == 2
+    assert "team/app: Permission denied" in result.stderr
+
+
+@pytest.mark.parametrize("output", ["json", "sarif"])
+def test_a_file_name_that_is_not_utf_8_is_reported_with_escapes(tmp_path, output):
+    (tmp_path / os.fsdecode(b"caf\xe9.yaml")).write_text(SHOP)
+    result = podkeel("check", tmp_path, "-o", output)
+    assert result.returncode == 1
+    assert "xe9.yaml" in str(json.loads(result.stdout))
+
+
 def test_namespace_labels_come_from_flags_or_from_the_input():
     blocked = json.dumps(workload(annotations=BLOCKER))
     metadata = {"name": "shop", "labels": {"podkeel.dev/mode": "enforce"}}

@@ -1,6 +1,7 @@
 """Finds users' files and reads them as text."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -15,21 +16,23 @@ def files_under(path: Path, *, recurse: bool) -> list[Path]:
         return [path]
     found = []
     try:
-        entries = sorted(path.iterdir())
+        # Path.is_dir() says no for a folder out of reach, whose files would be missed unnoticed.
+        with os.scandir(path) as listing:
+            entries = sorted((Path(each), each.is_dir(follow_symlinks=False)) for each in listing)
     except OSError as error:
-        raise InputError(str(path), None, error.strerror or str(error)) from None
-    for entry in entries:
+        raise InputError(source_name(path), None, error.strerror or str(error)) from None
+    for entry, is_folder in entries:
         if entry.name.startswith("."):
             continue
-        if not entry.is_dir():
-            found += [entry] if entry.suffix.lower() in SUFFIXES else []
-        elif recurse and not entry.is_symlink():
-            found += files_under(entry, recurse=True)
+        if is_folder:
+            found += files_under(entry, recurse=True) if recurse else []
+        elif entry.suffix.lower() in SUFFIXES and not entry.is_dir():
+            found.append(entry)
     return found
 
 
 def source_name(path: Path) -> str:
-    return "<stdin>" if str(path) == "-" else str(path)
+    return "<stdin>" if str(path) == "-" else os.fsencode(path).decode(errors="backslashreplace")
 
 
 def read_text(path: Path, limit: int) -> str:
